@@ -1,37 +1,34 @@
-"""Derives clips that no public data set has from a directory with a clips.csv, for `eval`.
+"""Derives clips that no public data set has from labeled clips, for `benchmarks.detection`.
 
-small:      real flames at 1% of a 1080p image's width, over day, night and infrared scenes
-gray:       the fixed-camera fires without color
-saturated:  the same, white and with a halo, as in near infrared
-sideways:   the same in color, rotated by 90 degrees
-gray-negatives, large-negatives:  the fire-free clips without color, or enlarged to 1080 lines
-nuisances:  each nuisance of the generator in turn, over the fixed-camera, fire-free scenes
+Each writer takes the source clips and an output directory, and yields the rows of a clips.csv.
 """
 
-import argparse
 import itertools
 import random
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from firewatchd.capture.file_source import FileFrameSource
 from firewatchd.capture.video_writer import VideoWriter
+from firewatchd.core.detections import FLAME
 from firewatchd.core.frame import resize_image
-from firewatchd.datasets.clip_dataset import read_clip_dataset
+from firewatchd.core.frame_request import FrameRequest
 from firewatchd.datasets.synthetic import clip_files, patches
 from firewatchd.datasets.synthetic.generator import NUISANCES, SUBJECTS
 from firewatchd.datasets.synthetic.variants import convert_to_gray, saturate_warm_regions
-from firewatchd.evaluation.scanner import Scanner
 from firewatchd.inference.model_registry import ModelRegistry
 from firewatchd.pipeline.inference_planner import compute_scan_tiles
 
 SIZE_WH, FRAME_RATE, FLAME_WIDTH = (1920, 1080), 10, 19
 MIN_SOURCE_FLAME_WIDTH = 30
+MIN_SOURCE_CONFIDENCE, SOURCE_DELAY_SECONDS = 0.5, 2.6
+SMALL_FLAME_COUNT = 24
+NUISANCE_COUNT, NUISANCE_SECONDS = 30, 30
 NUISANCE_SEED = 1_000_003
 """Training derives its seeds otherwise, so it has seen none of these clips."""
+SCREEN_WIDTH_RATIO, SCREEN_SECONDS = 0.25, 12
 
 
 def read_frames(path, seconds, start_seconds=0.0):
@@ -54,13 +51,29 @@ def list_fixed_clips(clips, is_positive):
     return [c for c in clips if c.columns["camera"] == "fixed" and c.is_positive == is_positive]
 
 
+def list_fixed_fires(clips):
+    return list_fixed_clips(clips, is_positive=True)
+
+
+def list_negatives(clips):
+    return [clip for clip in clips if not clip.is_positive]
+
+
 def locate_flames(clips):
-    """Yields (clip, seconds, xyxy box) of the flame alarm of each fixed-camera fire."""
-    scanner = Scanner(ModelRegistry())
-    for clip in list_fixed_clips(clips, is_positive=True):
-        for t, detection in scanner.scan_file(clip.path).detections:
-            if clip.label == detection.hazard == "flame":
-                yield clip, t, detection.box
+    """Yields (clip, seconds, xyxy box) of the first confident flame of each fixed-camera fire.
+
+    Only the detector is used, so that a change of the decision leaves the derived clips alone.
+    """
+    detector = ModelRegistry().get_detector()
+    for clip in [each for each in list_fixed_fires(clips) if each.label == "flame"]:
+        request = FrameRequest(clip.onset_seconds + SOURCE_DELAY_SECONDS)
+        with FileFrameSource(clip.path) as source:
+            while frame := source.read_frame(request):
+                request = FrameRequest(frame.t + 1)
+                detections = detector.detect_full_frame(frame, MIN_SOURCE_CONFIDENCE)
+                if len(flames := detections[detections.hazard == FLAME].sort_by_confidence()):
+                    yield clip, frame.t, flames.xyxy[0].round().astype(int).tolist()
+                    break
 
 
 def extract_flame_sprites(clip, t, box):
@@ -83,11 +96,12 @@ def extract_flame_sprites(clip, t, box):
     return sprites if np.median(widths) > 0.6 else None
 
 
-def write_small_flames(clips, arguments):
+def write_small_flames(clips, output_directory):
+    """Real flames at 1% of a 1080p image's width, over day, night and infrared scenes."""
     rng = random.Random(0)
     flames = list(filter(None, itertools.starmap(extract_flame_sprites, locate_flames(clips))))
     tile_corner_xy = compute_scan_tiles(SIZE_WH)[0][2:]
-    for index in range(arguments.count):
+    for index in range(SMALL_FLAME_COUNT):
         light = ("day", "night", "ir")[index % 3]
         scenes = [c for c in list_fixed_clips(clips, False) if c.columns["light"] == light]
         # Odd tenths of a second fall between keyframes.
@@ -97,7 +111,7 @@ def write_small_flames(clips, arguments):
         backgrounds = cycle_ping_pong(list(read_frames(rng.choice(scenes).path, 16)))
         sprites = cycle_ping_pong(flames[index % len(flames)])
         name = f"{index:02}-{light}-{x}x{y}.mp4"
-        with VideoWriter(arguments.output_directory / name, FRAME_RATE) as writer:
+        with VideoWriter(output_directory / name, FRAME_RATE) as writer:
             for step in range(seconds * FRAME_RATE):
                 frame = cv2.resize(next(backgrounds), SIZE_WH)
                 if step >= onset_seconds * FRAME_RATE:
@@ -111,24 +125,45 @@ def write_small_flames(clips, arguments):
         yield {"file": name, "label": "flame", "onset_s": onset_seconds, "light": light, "box": box}
 
 
-def write_variants(transform, is_positive, clips, arguments):
-    negatives = [clip for clip in clips if not clip.is_positive]
-    for clip in list_fixed_clips(clips, is_positive=True) if is_positive else negatives:
+def describe_copy(clip):
+    return {"file": clip.path.name, "label": clip.label, "onset_s": clip.onset_seconds}
+
+
+def write_variants(select_clips, transform, clips, output_directory):
+    for clip in select_clips(clips):
         with (
             FileFrameSource(clip.path) as source,
-            VideoWriter(arguments.output_directory / clip.path.name, source.frame_rate) as writer,
+            VideoWriter(output_directory / clip.path.name, source.frame_rate) as writer,
         ):
             for frame in source.iterate_frames():
                 writer.write_frame(transform(frame.to_bgr()))
-        yield {"file": clip.path.name, "label": clip.label, "onset_s": clip.onset_seconds}
+        yield describe_copy(clip)
+
+
+def write_slow_streams(frame_rate, clips, output_directory):
+    """The fixed-camera fires with one new image a second, repeated to `frame_rate`."""
+    for clip in list_fixed_fires(clips):
+        with (
+            FileFrameSource(clip.path) as source,
+            VideoWriter(output_directory / clip.path.name, frame_rate) as writer,
+        ):
+            for second in itertools.count():
+                if not (frame := source.read_frame(FrameRequest(second))):
+                    break
+                for _ in range(frame_rate):
+                    writer.write_frame(frame.to_bgr())
+        yield describe_copy(clip)
 
 
 def enlarge_frame(bgr):
     return cv2.resize(bgr, None, None, *[SIZE_WH[1] / bgr.shape[0]] * 2)
 
 
-def write_nuisances(clips, arguments):
-    """The subjects that paste a real negative are left out: `clips` has those unaltered."""
+def write_nuisances(clips, output_directory):
+    """Each nuisance of the generator in turn, over the fixed-camera, fire-free scenes.
+
+    The subjects that paste a real negative are left out: `clips` has those unaltered.
+    """
     stills = []
     for clip, t, box in locate_flames(clips):
         frames = clip_files.read_frames(clip.path, t)[-patches.FRAME_RATE :]
@@ -142,40 +177,43 @@ def write_nuisances(clips, arguments):
         if SUBJECTS[name].source == "flame" or not isinstance(SUBJECTS[name].source, str)
     ]
     scenes = list_fixed_clips(clips, is_positive=False)
-    for index in range(arguments.count):
+    for index in range(NUISANCE_COUNT):
         rng, name = np.random.default_rng([NUISANCE_SEED, index]), names[index % len(names)]
         background = clip_files.read_frames(scenes[rng.integers(len(scenes))].path, 10, 384)
-        path = arguments.output_directory / f"{index:03}-{name}.mp4"
+        path = output_directory / f"{index:03}-{name}.mp4"
         yield clip_files.write_generated_clip(
-            path, name, {"flame": stills}, background, arguments.seconds, rng
+            path, name, {"flame": stills}, background, NUISANCE_SECONDS, rng
         )
+
+
+def write_screens(is_playing, clips, output_directory):
+    """Each fixed-camera fire in a dark bezel in a fire-free room: as video, or as one picture."""
+    rooms = [c for c in list_fixed_clips(clips, False) if c.columns["light"] == "indoor"]
+    for (clip, t, _), room in zip(locate_flames(clips), itertools.cycle(rooms), strict=False):
+        pictures = list(read_frames(clip.path, SCREEN_SECONDS, max(t - SOURCE_DELAY_SECONDS, 0)))
+        shown = cycle_ping_pong(pictures if is_playing else [pictures[len(pictures) // 2]])
+        backgrounds = cycle_ping_pong(list(read_frames(room.path, SCREEN_SECONDS)))
+        with VideoWriter(output_directory / clip.path.name, FRAME_RATE) as writer:
+            for _ in range(SCREEN_SECONDS * FRAME_RATE):
+                frame = next(backgrounds).copy()
+                width = round(SCREEN_WIDTH_RATIO * frame.shape[1])
+                picture = resize_image(next(shown), (width, width * 9 // 16))
+                screen = np.pad(picture, ((4, 4), (4, 4), (0, 0)), constant_values=15)
+                frame[20 : 20 + len(screen), width : width + screen.shape[1]] = screen
+                writer.write_frame(frame)
+        yield {"file": clip.path.name, "label": "none"}
 
 
 WRITERS = {
     "small": write_small_flames,
-    "gray": partial(write_variants, convert_to_gray, True),
-    "saturated": partial(write_variants, saturate_warm_regions, True),
-    "sideways": partial(write_variants, partial(cv2.rotate, rotateCode=0), True),
-    "gray-negatives": partial(write_variants, convert_to_gray, False),
-    "large-negatives": partial(write_variants, enlarge_frame, False),
+    "gray": partial(write_variants, list_fixed_fires, convert_to_gray),
+    "saturated": partial(write_variants, list_fixed_fires, saturate_warm_regions),
+    "sideways": partial(write_variants, list_fixed_fires, partial(cv2.rotate, rotateCode=0)),
+    "slow": partial(write_slow_streams, 1),
+    "repeated": partial(write_slow_streams, 15),
+    "gray-negatives": partial(write_variants, list_negatives, convert_to_gray),
+    "large-negatives": partial(write_variants, list_negatives, enlarge_frame),
     "nuisances": write_nuisances,
+    "posters": partial(write_screens, False),
+    "screens": partial(write_screens, True),
 }
-
-
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("kind", choices=WRITERS)
-    parser.add_argument("clip_directory", type=Path)
-    parser.add_argument("output_directory", type=Path)
-    parser.add_argument("--count", type=int, default=24, help="of small flames or nuisances")
-    parser.add_argument("--seconds", type=float, default=60, help="the length of a nuisance clip")
-    arguments = parser.parse_args()
-    arguments.output_directory.mkdir(parents=True, exist_ok=True)
-    rows = list(WRITERS[arguments.kind](read_clip_dataset(arguments.clip_directory), arguments))
-    clip_files.write_clip_table(arguments.output_directory, rows)
-
-
-if __name__ == "__main__":
-    main()

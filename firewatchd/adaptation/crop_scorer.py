@@ -1,6 +1,5 @@
 """One interface to the crop classifier of either engine: crops in, logits and features out."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import batched
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from firewatchd.core.digests import compute_file_digest
 from firewatchd.core.frame import Pixels
 from firewatchd.core.results import EngineName
 from firewatchd.inference.model_registry import ModelRegistry
@@ -55,4 +55,4 @@ class CropScorer:
 
     def compute_digest(self) -> str:
         """Identifies the model file to which features, and so fits, belong."""
-        return hashlib.sha256(self.model_path.read_bytes()).hexdigest()[:16]
+        return compute_file_digest(self.model_path)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from firewatchd.core.atomic_file import make_directory
+from firewatchd.core.digests import compute_file_digest
 from firewatchd.core.errors import ModelError
 from firewatchd.inference.providers import import_onnxruntime
 
@@ -28,7 +29,7 @@ def prepare_cache_directory(parent: Path, model_path: Path, version: str) -> Pat
     """
     model_directory = parent / model_path.stem
     try:
-        key = f"{_compute_digest(model_path)[:16]}-ort{import_onnxruntime().__version__}-{version}"
+        key = f"{compute_file_digest(model_path)}-ort{import_onnxruntime().__version__}-{version}"
         make_directory(directory := model_directory / key)
         tempfile.TemporaryFile(dir=directory).close()
         for other in model_directory.iterdir():
@@ -69,12 +70,7 @@ def prepare_shared_graph(
 
 
 def _compute_checksum(paths: list[Path]) -> bytes:
-    return " ".join(map(_compute_digest, paths)).encode()
-
-
-def _compute_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return " ".join(map(compute_file_digest, paths)).encode()
 
 
 def _describe_cpu() -> str:
