@@ -1,97 +1,107 @@
-"""Measures what each stage contributes: the pipeline on labelled clips, with one stage off.
+"""Measures what each stage contributes: the detection benchmark, with one stage off at a time.
 
-python -m benchmarks.ablation CLIPS [MORE_CLIPS...] [--only TEXT]
+python -m benchmarks.ablation DATA [--only CHECK...] [--variant TEXT]
+
+Each cell has the fires detected and the false alarms.
 """
 
-import argparse
-import hashlib
-from dataclasses import replace
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
 
+from benchmarks.detection import create_parser, list_checks, load_models
 from benchmarks.markdown import print_row, print_table
 from firewatchd.config.detection_settings import DetectionSettings
-from firewatchd.datasets.clip_dataset import read_clip_dataset
-from firewatchd.evaluation.clip_scores import ClipScores
+from firewatchd.evaluation.clip_scores import scan_clip
 from firewatchd.evaluation.scanner import Scanner
-from firewatchd.inference.model_registry import ModelRegistry
-from firewatchd.inference.onnx_backend import OnnxBackend
+from firewatchd.inference.decision_model import DecisionModel
 from firewatchd.pipeline.parameters import DEFAULT_PARAMETERS
 
-PAPER_ACCEPTED_SCORE = 0.6
-"""The RGB-NIR paper sends only detections under this raw score to the crop classifier."""
+DEFAULT_CHECKS = ["real", "hard", "gray", "saturated", "small", "nuisances"]
 
 
-class CachingSession:
-    """The variants see mostly the same images, so each batch runs through a network once."""
+@dataclass(frozen=True)
+class PartialDecision:
+    """Decides with the weights for a missing stage, whose field of `Evidence` is `field_name`."""
 
-    def __init__(self, session):
-        self.info, self._session, self._outputs = session.info, session, {}
+    model: DecisionModel
+    field_name: str
 
-    def run_batch(self, batch):
-        key = batch.shape, hashlib.sha1(batch.tobytes()).digest()
-        if key not in self._outputs:
-            self._outputs[key] = self._session.run_batch(batch)
-        return self._outputs[key]
+    def compute_logit(self, evidence):
+        return self.model.compute_logit(replace(evidence, **{self.field_name: None}))
 
 
-class CachingBackend(OnnxBackend):
-    def open_session(self, path):
-        return CachingSession(super().open_session(path))
-
-
-def change_parameters(section, **changes):
+def change_parameters(section, scanner, **changes):
     changed_section = replace(getattr(DEFAULT_PARAMETERS, section), **changes)
-    return {"parameters": replace(DEFAULT_PARAMETERS, **{section: changed_section})}
+    return replace(scanner, parameters=replace(scanner.parameters, **{section: changed_section}))
 
 
-def change_settings(**changes):
-    return {"settings": DetectionSettings(**changes)}
+def change_settings(scanner, **changes):
+    return replace(scanner, settings=DetectionSettings(engine=scanner.settings.engine, **changes))
 
 
-def list_variants(models):
-    """Returns the `Scanner` arguments of each variant, by name."""
-    threshold = float(models.get_detector().thresholds[0])
-    accepted_confidence = 0.5 + (PAPER_ACCEPTED_SCORE - threshold) / (1 - threshold) / 2
-    infrared_neutral = replace(models.get_verifier().calibration, infrared_flame_logit=0.0)
-    return {
-        "defaults": {},
-        "no prefilter ROIs": change_parameters("cnn", roi_count=0),
-        "no tiles": change_parameters("cnn", uses_tiles=False),
-        "no skipping of usual changes": change_parameters(
-            "cnn", routine_roi_count=6, full_frame_interval_seconds=0, tile_interval_seconds=0
-        ),
-        "`verify: false`": change_settings(verify=False),
-        "crop classifier only under 0.6": change_parameters(
-            "cnn", max_verified_confidence=accepted_confidence
-        ),
-        "no infrared logit offset": change_parameters("cnn", calibration=infrared_neutral),
-        "no saturated-blob proposals": change_parameters("proposals", saturated_blobs=False),
-        "no smoke proposals": change_parameters("proposals", smoke_regions=False),
-        "no confirmer": change_parameters("confirmation", use_confirmer=False),
-        "no lookback": change_parameters("sampling", lookback_seconds=0),
-        "`sensitivity: low`": change_settings(sensitivity="low"),
-        "`sensitivity: high`": change_settings(sensitivity="high"),
-        "`hazards: [smoke]`": change_settings(hazards=("smoke",)),
-    }
+def remove_stage(field_name, scanner):
+    models = copy(scanner.models)
+    models.get_decision_model = partial(
+        PartialDecision, scanner.models.get_decision_model(), field_name
+    )
+    return replace(scanner, models=models)
 
 
-def format_scores(scanner, directory):
-    summary = ClipScores(scanner, read_clip_dataset(directory)).compute_summary()
-    text = f"{summary['caught']}/{summary['fires']}, {summary['flame delay, median']} s"
-    return text + (f", {summary['false alarms']} false" if summary["quiet clips"] else "")
+VARIANTS = {
+    "Defaults": lambda scanner: scanner,
+    "No semantic score in the decision": partial(remove_stage, "semantic_logit"),
+    "No motion score in the decision": partial(remove_stage, "motion_logit"),
+    "`verify: false`": partial(change_settings, verify=False),
+    "No prefilter ROIs": partial(change_parameters, "cnn", roi_count=0),
+    "No tiles": partial(change_parameters, "cnn", uses_tiles=False),
+    "No saturated-blob cue": partial(change_parameters, "proposals", saturated_blobs=False),
+    "No smoke-region cue": partial(change_parameters, "proposals", smoke_regions=False),
+    "No fragment cue": partial(change_parameters, "proposals", fragments=False),
+    "No view-change cue": partial(change_parameters, "proposals", view_changes=False),
+    "No lookback": partial(change_parameters, "sampling", lookback_seconds=0),
+    "`sensitivity: low`": partial(change_settings, sensitivity="low"),
+    "`sensitivity: high`": partial(change_settings, sensitivity="high"),
+}
+
+
+def score_clip(cache_directory, variant_name, engine, clip):
+    scanner = Scanner(load_models(cache_directory), DetectionSettings(engine=engine))
+    return scan_clip(VARIANTS[variant_name](scanner), clip)
+
+
+def format_cell(results):
+    parts = []
+    for is_positive, noun in (True, ""), (False, " false"):
+        group = [result for result in results if result.clip.is_positive == is_positive]
+        if group:
+            parts.append(f"{sum(bool(result.counted_alarms) for result in group)}{noun}")
+    return ", ".join(parts)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("directories", nargs="+", type=Path, help="each with a clips.csv")
-    parser.add_argument("--only", default="", help="run the variants whose name has this text")
-    arguments, models = parser.parse_args(), ModelRegistry(backends=[CachingBackend("cpu")])
-    directories = arguments.directories
-    print_table(["Variant", *(f"{each.name}: detected, median delay" for each in directories)])
-    for name, changes in list_variants(models).items():
-        if arguments.only in name:
-            scanner = Scanner(models, **changes)
-            print_row([name, *(format_scores(scanner, each) for each in directories)])
+    parser = create_parser(__doc__)
+    parser.add_argument("--variant", default="", help="run the variants whose name has this text")
+    parser.set_defaults(only=DEFAULT_CHECKS)
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        checks = list_checks(arguments, pool)
+        print_table(["Variant", *(f"`{check.name}`" for check in checks), "Median delay"])
+        for name in [each for each in VARIANTS if arguments.variant in each]:
+            pending = [
+                pool.map(partial(score_clip, arguments.cache, name, check.engine), clips)
+                for check, clips in checks.items()
+            ]
+            groups = list(map(list, pending))
+            delays = [
+                result.delay_seconds
+                for results in groups
+                for result in results
+                if result.clip.is_positive and result.counted_alarms
+            ]
+            print_row([name, *map(format_cell, groups), f"{median(delays or [0]):.1f} s"])
 
 
 if __name__ == "__main__":

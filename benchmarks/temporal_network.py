@@ -71,6 +71,13 @@ def train_network(tracks):
     return network.eval()
 
 
+def is_scored_flame(track):
+    """The trees get no track whose frames are all repeats."""
+    return track.hazard == "flame" and bool(
+        create_generated_examples(track, 0, np.random.default_rng(0))
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run_directory", type=Path)
@@ -78,15 +85,14 @@ def main():
     arguments = parser.parse_args()
     torch.manual_seed(0)
     training, validation = [], []
-    for path in sorted((arguments.run_directory / "generated").glob("tracks-*.pickle")):
-        tracks = [track for track in pickle.loads(path.read_bytes()) if track.hazard == "flame"]
+    for path in sorted(arguments.run_directory.glob("*/generated/tracks-*.pickle")):
+        tracks = [track for track in pickle.loads(path.read_bytes()) if is_scored_flame(track)]
         (validation if path.name.startswith(f"tracks-{arguments.fold}-") else training).extend(
             tracks
         )
 
     def describe_tracks(tracks):
-        rng = np.random.default_rng(0)
-        return [create_generated_examples(track, 0, rng)[-1] for track in tracks]
+        return [create_generated_examples(t, 0, np.random.default_rng(0))[-1] for t in tracks]
 
     trees = fit_classifier(describe_tracks(training), seed=0)
     scores = {

@@ -1,7 +1,7 @@
 """Turns footage into an adaptation set: detects candidates, groups them, and filters the labels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -100,6 +100,8 @@ def _detect_candidates(
         MIN_POSITIVE_CONFIDENCE_BY_ENGINE[engine.name] if has_flame else MIN_NEGATIVE_CONFIDENCE
     )
     candidates = engine.detect_in_image(frame.frame, min_confidence)
+    candidates = replace(candidates, confidence=engine.classify_candidates(frame.frame, candidates))
+    candidates = candidates[candidates.confidence >= min_confidence].sort_by_confidence()
     if ground_truth is None:
         labels = np.full(len(candidates), 1 if has_flame else -1)
     else:

@@ -18,6 +18,7 @@ def describe_event(event: Event) -> str:
         event.hazard,
         event.confidence is not None and f"{event.confidence:.2f}",
         event.zone and f"in {event.zone}",
+        event.description and f"(looks like {event.description})",
         event.live and "live",
         event.reason and f"({event.reason})",
         event.detail,

@@ -57,6 +57,8 @@ class Incident(BaseModel):
     is_false: bool = False
     evidence_ids: list[str] = []
     """The events that have a snapshot and a clip."""
+    description: str | None = None
+    """What the semantic verifier saw."""
 
 
 class _IncidentBuilder:
@@ -111,6 +113,7 @@ class _IncidentBuilder:
             hazard=event.hazard,
             zone=event.zone,
             confidence=event.confidence,
+            description=event.description,
             reason=event.reason,
             detail=event.detail,
             started_by=event.sender,

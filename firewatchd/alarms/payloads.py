@@ -39,6 +39,7 @@ def get_detection_fields(detection: HazardDetection, result: FrameResult) -> dic
         "box": [int(coordinate) for coordinate in detection.box],
         "resolution": [int(size) for size in result.resolution_wh],
         "zone": detection.zone,
+        "description": detection.description,
         "reasons": {name: round(float(value), 3) for name, value in detection.reasons.items()},
     }
 
@@ -82,6 +83,9 @@ class Event(BaseModel):
     peer: str | None = Field(default=None, description="The other node's name.")
     last_seen: str | None = Field(
         default=None, description="In `started`: when the previous run last wrote the journal."
+    )
+    description: str | None = Field(
+        default=None, description="What the semantic verifier saw, such as `a burning vehicle`."
     )
 
     @classmethod

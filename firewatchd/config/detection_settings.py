@@ -117,7 +117,9 @@ class DetectionSettings(ConfigModel):
     engine: Choice[Literal["auto", "detector", "asvm"]] = Field(
         default="auto", description="auto uses the detector, and A-SVM if the detector fails."
     )
-    verify: bool = Field(default=True, description="Have the verifier check each candidate.")
+    verify: bool = Field(
+        default=True, description="Use the crop classifier and the semantic verifier."
+    )
     fixed_view: bool = Field(default=True, description="false for a camera that pans or zooms.")
     zones: dict[str, RegionConfig] = Field(
         default={},

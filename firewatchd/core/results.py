@@ -24,6 +24,8 @@ class HazardDetection:
     zone: str | None = None
     reasons: dict[str, float] = field(default_factory=dict)
     """The measurements behind the decision, by name."""
+    description: str | None = None
+    """What the semantic verifier saw, such as "a burning vehicle"."""
 
 
 @dataclass(frozen=True, slots=True)

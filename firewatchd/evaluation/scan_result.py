@@ -41,6 +41,7 @@ class ScanResult:
             "confidence": detection.confidence,
             "box": detection.box,
             "zone": detection.zone,
+            "description": detection.description,
             "track": self.track_indices.get(detection.hazard),
         }
         return {key: value for key, value in fields.items() if value is not None}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +49,8 @@ class ModelMonitor:
         self._provider_path = cache_directory / PROVIDER_FILE
         self._expected_provider = read_expected_provider(cache_directory)
         self._self_test_at = clock() + SELF_TEST_INTERVAL_SECONDS
+        self._confirmer_test: Future[None] | None = None
+        self._is_confirmer_hung = False
 
     def run_maintenance(self) -> bool:
         """Call it once a second. Returns whether the self-tests ran."""
@@ -56,13 +59,16 @@ class ModelMonitor:
         if self._clock() < self._self_test_at:
             return False
         self._self_test_at = self._clock() + SELF_TEST_INTERVAL_SECONDS
-        self.models.run_self_tests()
+        self._is_confirmer_hung = bool(self._confirmer_test and not self._confirmer_test.done())
+        self._confirmer_test = self.models.run_self_tests()
         return True
 
     def get_health(self, settings: DetectionSettings) -> ComponentHealth:
         """Returns the state of the models that `settings` needs. It loads those that are due."""
         failure = None
         try:
+            if settings.verify and self._is_confirmer_hung:
+                raise ModelError("the semantic verifier did not finish its self-test in a minute")
             self.models.check_models(settings)
             if self._accelerator == "auto" and settings.engine != "asvm":
                 failure = check_expected_provider(self.models, self._expected_provider)

@@ -1,7 +1,9 @@
 """The models of one process, each loaded once, on first use."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,11 +16,13 @@ from firewatchd.core.errors import ModelError
 from firewatchd.inference.backend import InferenceBackend, InferenceSession
 from firewatchd.inference.bundled_models import resolve_model_path
 from firewatchd.inference.confirmer import Confirmer
+from firewatchd.inference.decision_model import DecisionModel
 from firewatchd.inference.detector import Detector, NativeDetector
+from firewatchd.inference.job_runner import InlineJobRunner, JobRunner
 from firewatchd.inference.model_slot import ModelSlot, OnnxModelSlot
 from firewatchd.inference.onnx_backend import OnnxBackend
 from firewatchd.inference.providers import is_slower_provider, list_candidate_providers
-from firewatchd.inference.self_test import DetectorSelfTest, check_crop_classifier
+from firewatchd.inference.self_test import DetectorSelfTest, check_confirmer, check_crop_classifier
 from firewatchd.inference.temporal_model import TemporalModel
 from firewatchd.inference.verifier import Verifier
 from firewatchd.inference.yolo_detector import YoloDetector
@@ -52,14 +56,17 @@ class ModelRegistry:
         *,
         self_test: bool = False,
         backends: Sequence[InferenceBackend] | None = None,
+        job_runner: JobRunner | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`model` names the detector or, if it is an `.npz` file, the A-SVM.
 
         With `self_test`, a model must pass its self-test to load; on a GPU it always must.
         `backends` replaces the in-process backends of `accelerator`: fastest first, CPU last.
+        `job_runner` runs the confirmer; by default, in the caller's thread.
         """
         cv2.setNumThreads(0)  # Its pool costs more CPU than it saves on images this small.
+        self.job_runner = job_runner or InlineJobRunner()
         self._is_auto, self._accelerator = model == "auto", accelerator
         has_own_detector = not (self._is_auto or is_svm_model(model))
         detector_path = resolve_model_path(model if has_own_detector else DEFAULT_DETECTOR, ".onnx")
@@ -76,7 +83,13 @@ class ModelRegistry:
         self._detector_test = DetectorSelfTest(detector_path)
         self._detector = create_slot(detector_path, create_detector, self._detector_test)
         self._verifier = create_slot(self.verifier_path, Verifier, self._test_verifier)
-        self._confirmer = create_slot(self.confirmer_path, Confirmer, self._test_confirmer)
+        # TensorRT has no 4-bit operators, and the confirmer must not hold up the GPU's queue.
+        test_confirmer = partial(check_confirmer, self.confirmer_path)
+        self._confirmer = create_slot(
+            self.confirmer_path, Confirmer, test_confirmer, backends=backends[-1:]
+        )
+        load_decision = partial(DecisionModel.load, resolve_model_path("decision", ".npz"))
+        self._decision = ModelSlot(load_decision, lambda _: None, clock)
         load_temporal = partial(TemporalModel.load, resolve_model_path("temporal", ".npz"))
         self._temporal = ModelSlot(load_temporal, lambda _: None, clock)
         self._svm = ModelSlot(self._load_svm, self._test_svm, clock)
@@ -92,6 +105,9 @@ class ModelRegistry:
 
     def get_temporal_model(self) -> TemporalModel:
         return self._temporal.get_model()
+
+    def get_decision_model(self) -> DecisionModel:
+        return self._decision.get_model()
 
     def get_svm(self) -> SvmModel:
         return self._svm.get_model()
@@ -137,10 +153,15 @@ class ModelRegistry:
             return None
         return session.get_provider_failure(provider)
 
-    def run_self_tests(self) -> None:
-        """Tests each loaded model. One that fails moves to a slower provider, or is unloaded."""
+    def run_self_tests(self) -> Future[None]:
+        """Tests each loaded model. One that fails moves to a slower provider, or is unloaded.
+
+        Returns the future of the confirmer's test, which goes to `job_runner`.
+        """
         for slot in self._list_slots():
-            slot.run_self_test()
+            if slot is not self._confirmer:
+                slot.run_self_test()
+        return self.job_runner.submit_job(self._confirmer.run_self_test, priority=math.inf)
 
     def retry_faster_providers(self) -> None:
         """Cheap unless a retry is due: call it about once a second."""
@@ -152,20 +173,16 @@ class ModelRegistry:
         return [value for value in vars(self).values() if isinstance(value, ModelSlot)]
 
     def _list_required_slots(self, settings: DetectionSettings) -> list[ModelSlot[Any]]:
-        if settings.engine == "asvm":
-            return [self._svm, self._temporal]
+        slots: list[ModelSlot[Any]] = [self._svm]
+        if settings.engine != "asvm":
+            slots = [self._detector, self._verifier] if settings.verify else [self._detector]
         if settings.verify:
-            return [self._detector, self._verifier, self._confirmer, self._temporal]
-        return [self._detector, self._temporal]
+            slots.append(self._confirmer)
+        return [*slots, self._temporal, self._decision]
 
     def _test_verifier(self, verifier: Verifier) -> None:
         check_crop_classifier(
             self.verifier_path, lambda crops: verifier.classify_crops(crops)[0][:, FLAME]
-        )
-
-    def _test_confirmer(self, confirmer: Confirmer) -> None:
-        check_crop_classifier(
-            self.confirmer_path, lambda crops: confirmer.score_crops(crops)[:, FLAME]
         )
 
     def _load_svm(self) -> SvmModel:

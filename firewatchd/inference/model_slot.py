@@ -46,11 +46,12 @@ class ModelSlot[T]:
 
     def run_self_test(self) -> None:
         """Tests the model if it is loaded, and unloads it if it fails."""
-        with self._lock:
-            try:
-                if self.model is not None:
-                    self._test_model(self.model)
-            except ModelError as error:
+        if (model := self.model) is None:
+            return
+        try:
+            self._test_model(model)  # Outside the lock, so that `get_model` does not wait for it.
+        except ModelError as error:
+            with self._lock:
                 self._record_failure(error)
 
     def _record_failure(self, error: ModelError) -> None:
@@ -88,8 +89,8 @@ class OnnxModelSlot[T](ModelSlot[T]):
         super().__init__(load_model, lambda _: self._validate_session(), clock)
 
     def _validate_session(self) -> None:
-        assert self.session
-        self.session.validate()
+        if session := self.session:
+            session.validate()
 
     def _record_failure(self, error: ModelError) -> None:
         self.session = None

@@ -14,6 +14,7 @@ from firewatchd.core.frame import Frame, Pixels
 from firewatchd.core.synthetic_flame import SyntheticFlame
 from firewatchd.inference.backend import InferenceSession
 from firewatchd.inference.bundled_models import is_bundled
+from firewatchd.inference.confirmer import Confirmer
 from firewatchd.inference.detector import Detector
 from firewatchd.inference.yolo_metadata import read_training_size
 from firewatchd.vision.confidence import DECISION_THRESHOLD
@@ -85,6 +86,14 @@ class DetectorSelfTest:
                 "self-test proves only that it runs. Check it on real fires with firewatchd eval."
             )
             log.warning("%s", self.warning)
+
+
+def check_confirmer(path: Path, confirmer: Confirmer) -> None:
+    """Runs one crop, which takes half a second. A bundled model must take it for a flame."""
+    frame, crop_format = Frame.from_bgr(render_test_images()[1]), confirmer.crop_format
+    crop = frame.to_bgr(crop_format.compute_region(FLAME_BOX, IMAGE_WH), crop_format.size_wh)
+    if confirmer.score_crop(crop).logits[FLAME] <= 0 and is_bundled(path):
+        raise ModelError(f"{path}: self-test failed: a rendered flame was not recognized")
 
 
 def check_crop_classifier(

@@ -1,6 +1,7 @@
 """The crop classifier, which scores each candidate from its crop and edge channels."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,9 @@ class Verifier:
     def __init__(self, session: InferenceSession) -> None:
         self.session = session
         metadata = session.info.read_export_metadata()
-        self.calibration = ScoreCalibration(**metadata.get("calibration", {}))
+        stored = metadata.get("calibration", {})  # A stored file may have keys that are unused.
+        names = stored.keys() & {field.name for field in fields(ScoreCalibration)}
+        self.calibration = ScoreCalibration(**{name: stored[name] for name in names})
 
     def classify_crops(
         self, crops: Sequence[Pixels]

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from firewatchd.core.detections import FLAME, Boxes, Detections, compute_ios, compute_iou
-from firewatchd.core.frame import Frame, Region
+from firewatchd.core.detections import FLAME, Boxes, Detections, Scores, compute_ios, compute_iou
+from firewatchd.core.frame import Frame, Pixels, Region
 from firewatchd.pipeline.candidate_queue import CandidateQueue
 from firewatchd.pipeline.parameters import DEFAULT_PARAMETERS, AsvmParameters
 from firewatchd.pipeline.region_filter import NO_REGIONS, RegionFilter
@@ -16,6 +16,7 @@ from firewatchd.vision.confidence import MIN_CONFIDENCE
 from firewatchd.vision.crops import extract_crop, fit_region
 from firewatchd.vision.nms import select_by_greedy_nms
 from firewatchd.vision.prefilter import THUMBNAIL_SIZE, Prefilter, PrefilterResult
+from firewatchd.vision.rbf import Floats
 from firewatchd.vision.score_fusion import convert_to_confidence
 
 FOREGROUND_GAIN = 3.0
@@ -84,6 +85,24 @@ class AsvmEngine:
             frame, boxes[: self._parameters.image_candidate_count], min_confidence
         )
 
+    def classify_candidates(self, frame: Frame, candidates: Detections) -> Scores:
+        """Returns the SVM's (n,) confidences in the boxes of `candidates`, without flicker."""
+        if not len(candidates):
+            return candidates.confidence
+        _, logits, offsets = self._compute_logits(frame, candidates.xyxy)
+        return convert_to_confidence(logits + offsets)
+
+    def _compute_logits(self, frame: Frame, boxes: Boxes) -> tuple[list[Pixels], Floats, Floats]:
+        """Returns the crops of `boxes`, their (n,) logits, and the adaptation's (n,) offsets."""
+        crops = [extract_crop(frame, box) for box in boxes]
+        logits, features = self._svm.classify_crops(crops)
+        if not self._adaptation:
+            return crops, logits, np.zeros_like(logits)
+        normalized_boxes = boxes / np.tile(frame.resolution_wh, 2).astype(np.float32)
+        hazards = np.full(len(boxes), FLAME)
+        offsets = self._adaptation.adjust_logits("asvm", features, hazards, normalized_boxes)
+        return crops, logits, offsets
+
     def _find_near_box(self, frame: Frame, box: np.ndarray) -> Boxes:
         """Returns the candidates around the (4,) `box`, found at the scale of the prefilter."""
         scale = THUMBNAIL_SIZE / max(frame.resolution_wh)
@@ -105,12 +124,7 @@ class AsvmEngine:
         is_duplicate = compute_iou(boxes, boxes) > self._parameters.duplicate_iou
         boxes = boxes[select_by_greedy_nms(is_duplicate)]
         hazards = np.full(len(boxes), FLAME)
-        crops = [extract_crop(frame, box) for box in boxes]
-        logits, features = self._svm.classify_crops(crops)
-        offsets = np.zeros_like(logits)
-        if self._adaptation:
-            normalized_boxes = boxes / np.tile(frame.resolution_wh, 2).astype(np.float32)
-            offsets = self._adaptation.adjust_logits("asvm", features, hazards, normalized_boxes)
+        crops, logits, offsets = self._compute_logits(frame, boxes)
         if tracked is None:
             logits = logits + offsets
         else:

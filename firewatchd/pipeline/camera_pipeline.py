@@ -3,6 +3,8 @@
 It reads no file or clock and starts no thread, so `scan` reproduces what the daemon does.
 """
 
+from functools import partial
+
 import numpy as np
 
 from firewatchd.config.detection_settings import DetectionSettings
@@ -24,9 +26,10 @@ from firewatchd.pipeline.merge_detections import merge_overlapping_detections
 from firewatchd.pipeline.parameters import DEFAULT_PARAMETERS, PipelineParameters
 from firewatchd.pipeline.proposal_stage import ProposalStage
 from firewatchd.pipeline.region_filter import RegionFilter, RegionMatch
+from firewatchd.pipeline.semantic_verifier import SemanticVerifier
 from firewatchd.pipeline.site_adaptation import SiteAdaptation
-from firewatchd.pipeline.temporal_verifier import TemporalVerifier
 from firewatchd.pipeline.track import Track
+from firewatchd.pipeline.track_scorer import TrackScorer
 from firewatchd.pipeline.track_status import TrackState
 from firewatchd.pipeline.tracker import Tracker
 from firewatchd.pipeline.verification_budget import VerificationBudget
@@ -44,7 +47,7 @@ class CameraPipeline:
         reference_view: bytes | None = None,
         adaptation: SiteAdaptation | None = None,
         parameters: PipelineParameters = DEFAULT_PARAMETERS,
-        temporal_verifier: TemporalVerifier | None = None,
+        scorer: TrackScorer | None = None,
     ) -> None:
         """`settings` are resolved: a zone or mask that still has a schedule is inactive."""
         self._settings, self._adaptation, self._parameters = settings, adaptation, parameters
@@ -55,9 +58,10 @@ class CameraPipeline:
         self._engine = EngineSelector(settings, models, adaptation, parameters)
         self._regions = RegionFilter(settings, parameters.regions)
         self._tracker = Tracker(parameters.tracking, self._get_thresholds())
-        self._proposals = ProposalStage(parameters.proposals, settings.fixed_view)
+        self._semantic = SemanticVerifier(models, settings.verify)
+        self._proposals = ProposalStage(parameters.proposals, settings.fixed_view, self._semantic)
         self._confirmation = ConfirmationStage(
-            parameters.confirmation, models, temporal_verifier, settings.verify
+            parameters.confirmation, models, self._semantic, scorer
         )
         self._budget = VerificationBudget(parameters.budget)
         self._burn_timer = BurnTimer(parameters.regions.burn_time_decay_rate)
@@ -118,6 +122,7 @@ class CameraPipeline:
         elapsed_seconds = max(frame.t - max(self._sampler.newest_t, 0.0), 0.0)
         self._budget.record_interval(elapsed_seconds, self.request.is_dense)
         self._sampler.record_frame(frame.t, is_full_scan)
+        self._tracker.remove_redundant_tracks()
         self._observe_frame(frame, is_full_scan)
 
         detections, new_candidates, verifying = [], [], []
@@ -132,6 +137,8 @@ class CameraPipeline:
                     self._candidate_ids.add(track.track_id)
                     confidence = track.latest.confidence
                     new_candidates.append(_describe(track, frame, "prealarm", confidence, region))
+        waiting = [track for track, _ in verifying]
+        self._semantic.cancel_other_requests([*waiting, self._proposals.view_monitor])
         self._candidate_ids &= {track.track_id for track in self.tracks}
         detections = merge_overlapping_detections(detections)
 
@@ -165,7 +172,6 @@ class CameraPipeline:
             prefiltered = self._prefilter.process_frame(frame)
             self._image_health = self._image_quality.check_frame(frame, prefiltered.gray)
             self._is_infrared = prefiltered.is_infrared
-        self._tracker.remove_rejected_proposals()
         self._tracker.predict_boxes(frame)
         inspected = self._tracker.select_tracks(
             frame.t, prefiltered.changes if prefiltered else None
@@ -176,13 +182,14 @@ class CameraPipeline:
             [track.hazard for track in inspected],
         )
         detections = self._engine.detect(frame, tracked, prefiltered, self._regions)
-        self._tracker.update_with_detections(frame, detections, inspected)
+        score_box = partial(self._engine.score_box, frame)
+        self._tracker.update_with_detections(frame, detections, inspected, score_box)
         if prefiltered:
             hazards = [HAZARDS.index(each) for each in self._compute_coverage().monitored_hazards]
             for proposal in self._proposals.propose_tracks(
                 frame, prefiltered, self._regions, self.tracks, hazards, self._budget
             ):
-                self._tracker.start_proposed_track(frame, proposal, detections)
+                self._tracker.add_proposal(frame, proposal, score_box)
         for track in self.tracks:
             track.is_infrared, track.engine = self._is_infrared, self._engine.name
         if prefiltered:
@@ -190,6 +197,12 @@ class CameraPipeline:
             self._load_health = self._check_load(frame.t, prefiltered.changes)
 
     def _check_load(self, t: float, changes: ChangeMap) -> ComponentHealth:
+        if self._semantic.is_overloaded(t):
+            detail = (
+                "the semantic verifier answers too late, so tracks are decided without it. "
+                "Mask harmless objects, or move cameras to another node."
+            )
+            return ComponentHealth.degraded(Component.PIPELINE_LOAD, "overload", detail)
         track_wait_seconds = self._tracker.measure_max_wait_seconds(t, changes)
         wait_seconds = max(track_wait_seconds, self._engine.max_wait_seconds)
         if wait_seconds <= self._parameters.overload_wait_seconds:
@@ -211,14 +224,14 @@ class CameraPipeline:
         window_seconds = min(delay_seconds, default_seconds)
         if frame.t >= self._sampler.newest_t:
             previous_status = track.status
-            self._confirmation.update_track(track, frame.t, window_seconds)
+            self._confirmation.update_track(track, frame, self._regions, window_seconds)
             is_starting = (previous_status.state, track.state) == _VERIFICATION_START
             changes = self._prefilter.changes
             if is_starting and not self._budget.try_admit(track, box, frame.t, changes):
                 track.status = previous_status
         if region.is_masked:
             return None
-        features = self._confirmation.get_reported_features(track)
+        features = track.status.confirmed_features or track.status.prealarm_features
         if features is None:
             return None
         is_alarm = track.state is TrackState.CONFIRMED
@@ -238,7 +251,7 @@ class CameraPipeline:
     def _get_inference_health(self) -> ComponentHealth:
         health = self._engine.get_health()
         if not health.reason and (
-            detail := self._confirmation.get_model_failure(self._engine.name)
+            detail := self._confirmation.get_model_failure(self._sampler.newest_t)
         ):
             return ComponentHealth.failed(Component.INFERENCE, "model_failed", detail)
         return health
@@ -259,4 +272,6 @@ def _describe(
     x1, y1, x2, y2 = map(round, track.box.clip(0, frame.resolution_wh * 2).tolist())
     box = x1, y1, x2, y2
     hazard = HAZARDS[track.hazard]
-    return HazardDetection(hazard, stage, round(confidence, 3), box, region.zone, reasons or {})
+    return HazardDetection(
+        hazard, stage, round(confidence, 3), box, region.zone, reasons or {}, track.description
+    )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from firewatchd.core.detections import FLAME, Detections, compute_box_areas, compute_ios
+from firewatchd.core.detections import FLAME, Detections, Scores, compute_box_areas, compute_ios
 from firewatchd.core.errors import ModelError
 from firewatchd.core.frame import Frame, Region
 from firewatchd.core.results import HAZARDS, Hazard
@@ -17,7 +17,7 @@ from firewatchd.pipeline.region_filter import NO_REGIONS, RegionFilter
 from firewatchd.pipeline.site_adaptation import SiteAdaptation
 from firewatchd.vision.association import associate_box
 from firewatchd.vision.change_map import ChangeMap
-from firewatchd.vision.confidence import DECISION_THRESHOLD, MIN_CONFIDENCE
+from firewatchd.vision.confidence import MIN_CONFIDENCE
 from firewatchd.vision.crops import extract_crop
 from firewatchd.vision.nms import TILE_MERGE_IOS_THRESHOLD, merge_scales, merge_tiles
 from firewatchd.vision.prefilter import Prefilter, PrefilterResult
@@ -85,7 +85,10 @@ class CnnEngine:
     def detect_in_image(
         self, frame: Frame, min_confidence: float, regions: RegionFilter = NO_REGIONS
     ) -> Detections:
-        """Gives a still image at once all the passes that a video gets in rotation."""
+        """Gives a still image at once all the passes that a video gets in rotation.
+
+        The confidences are the detector's own.
+        """
         detector = self._models.get_detector()
         full_frame = merge_scales(
             [
@@ -98,33 +101,14 @@ class CnnEngine:
         small = merge_tiles(self._run_plan(frame, plan))
         small = small[self._planner.find_small_flames(small, frame.resolution_wh)]
         detections = _add_small_flames(full_frame, small).sort_by_confidence()
-        if self._uses_verifier:
-            detections = self._verify_image(frame, detections, prefiltered.is_infrared)
-        return detections[detections.confidence >= min_confidence].sort_by_confidence()
+        self._is_infrared = prefiltered.is_infrared
+        return detections[detections.confidence >= min_confidence]
 
-    def _verify_image(self, frame: Frame, detections: Detections, is_infrared: bool) -> Detections:
-        """Moves each rejected detection below DECISION_THRESHOLD, and each confirmed one up to it.
-
-        The classifiers score a box's content and not its fit, so the detector's order is kept.
-        """
-        calibration, confidence = self._get_calibration(), detections.confidence
-        is_candidate = confidence >= self._parameters.image_min_verified_confidence
-        fused = np.zeros_like(confidence)
-        fused[is_candidate] = self._verify(frame, detections[is_candidate]).confidence
-        is_accepted = fused >= calibration.image_threshold
-        scores = np.where(is_accepted, confidence, confidence * np.float32(DECISION_THRESHOLD))
-        # The detector underrates small flames, so in color the classifiers can raise a score.
-        needs_confirmer = (detections.hazard == FLAME) & (fused >= DECISION_THRESHOLD)
-        if not is_infrared and needs_confirmer.any():
-            crops = [extract_crop(frame, box) for box in detections.xyxy[needs_confirmer]]
-            logits = self._models.get_confirmer().score_crops(crops)[:, FLAME]
-            logits = logits + convert_to_logits(fused[needs_confirmer])
-            scores[needs_confirmer] = np.where(
-                logits >= calibration.image_confirmed_logit,
-                np.maximum(confidence[needs_confirmer], DECISION_THRESHOLD),
-                confidence[needs_confirmer] * DECISION_THRESHOLD,
-            )
-        return replace(detections, confidence=scores)
+    def classify_candidates(self, frame: Frame, candidates: Detections) -> Scores:
+        """Returns the (n,) confidences of `candidates`, with the crop classifier's fused in."""
+        if not self._uses_verifier:
+            return candidates.confidence
+        return self._verify(frame, candidates).confidence
 
     def _detect_planned(
         self,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat
 from pydantic.dataclasses import dataclass
 
 from firewatchd.core.results import Hazard
@@ -35,8 +35,22 @@ class ConfirmationThresholds:
 class ConfirmationParameters:
     """The parameters of `ConfirmationPolicy`. A margin is a score's logit less `decision_logit`."""
 
-    flame: ConfirmationThresholds = ConfirmationThresholds(2.6, 0.2, 0.45, 1.3, 1.8, 0.06)
-    smoke: ConfirmationThresholds = ConfirmationThresholds(6.0, 0.5, 0.4, 1.0, 3.0, 0.035)
+    flame: ConfirmationThresholds = ConfirmationThresholds(
+        duration_seconds=2.6,
+        sample_interval_seconds=0.2,
+        activation_threshold=0.45,
+        decision_logit=0.3,
+        reject_margin=2.0,
+        static_shape_change=0.06,
+    )
+    smoke: ConfirmationThresholds = ConfirmationThresholds(
+        duration_seconds=4.0,
+        sample_interval_seconds=0.4,
+        activation_threshold=0.4,
+        decision_logit=-0.4,
+        reject_margin=2.0,
+        static_shape_change=0.035,
+    )
     threshold_offset: float = 0.0
     """Added to every `decision_logit`, to measure or mine at another operating point."""
     strong_margin: PositiveFloat = 1.0
@@ -54,25 +68,8 @@ class ConfirmationParameters:
     static_cooldown_seconds: NonNegativeFloat = 30.0
     cooldown_confidence_gain: PositiveFloat = 0.15
     """A confidence this far above the highest one before the rejection ends the cooldown."""
-    known_nuisance_count: PositiveInt = 3
-    """After this many rejections a track needs more evidence, since each retry is a new chance."""
-    known_nuisance_factor: PositiveFloat = 3.0
     lost_seconds: PositiveFloat = 5.0
     """A confirmed track that is unmatched for this long must be confirmed again."""
-    use_confirmer: bool = True
-    confirmer_interval_seconds: PositiveFloat = 1.0
-    """Between two runs of the confirmer on a track that it has refused."""
-    max_confirmer_delay_seconds: NonNegativeFloat = 20.0
-    """A track that keeps its evidence for this long is confirmed against the confirmer."""
-    confirmer_growth_ratio: PositiveFloat = 3.0
-    """So is one whose box has grown to this multiple of its area at the first refusal."""
-
-    def __post_init__(self) -> None:
-        if self.max_confirmer_delay_seconds >= self.max_verification_seconds:
-            raise ValueError(
-                f"max_confirmer_delay_seconds ({self.max_confirmer_delay_seconds}) must be less "
-                f"than max_verification_seconds ({self.max_verification_seconds})"
-            )
 
     def get_thresholds(self, hazard: Hazard, sensitivity: str) -> ConfirmationThresholds:
         """Returns the thresholds of `hazard` at `sensitivity` ("low", "normal" or "high")."""

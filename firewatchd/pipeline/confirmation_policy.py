@@ -1,8 +1,8 @@
 """The state machine of a track: one pure transition function.
 
 A verifying track integrates its margin, the score's logit less the decision threshold, over time.
-It is confirmed once the integral reaches `strong_margin` times the window. A strong score therefore
-confirms as soon as one window is observed, and a weak one in proportion later.
+It is confirmed once it has lasted for the window, and the integral reaches `strong_margin` times
+the window. A strong score therefore confirms after one window, and a weak one in proportion later.
 """
 
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from firewatchd.pipeline.confirmation_parameters import (
     ConfirmationParameters,
     ConfirmationThresholds,
 )
-from firewatchd.pipeline.temporal_verifier import TrackScore
-from firewatchd.pipeline.track_status import Refusal, TrackState, TrackStatus
+from firewatchd.pipeline.track_scorer import TrackScore
+from firewatchd.pipeline.track_status import TrackState, TrackStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +30,6 @@ class TrackSummary:
     latest_confidence: float
     latest_shape_change: float | None
     max_confidence: float
-    box_area: float
-    """The recent median, in square pixels."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +42,6 @@ class ConfirmationPolicy:
         status: TrackStatus,
         summary: TrackSummary,
         score: TrackScore | None = None,
-        is_refused: bool = False,
     ) -> TrackStatus:
         """Returns the track's next status.
 
@@ -52,10 +49,9 @@ class ConfirmationPolicy:
             status: The current status.
             summary: The track now.
             score: Read only in the state VERIFYING. None leaves that state as it is.
-            is_refused: Whether the confirmer has just rejected the track's crops.
         """
         if status.state is TrackState.VERIFYING:
-            return self._apply_score(status, summary, score, is_refused) if score else status
+            return self._apply_score(status, summary, score) if score else status
         if status.state is TrackState.CONFIRMED:
             if summary.t - summary.last_matched_t <= self.parameters.lost_seconds:
                 return status
@@ -78,35 +74,32 @@ class ConfirmationPolicy:
         )
 
     def _apply_score(
-        self, status: TrackStatus, summary: TrackSummary, score: TrackScore, is_refused: bool
+        self, status: TrackStatus, summary: TrackSummary, score: TrackScore
     ) -> TrackStatus:
         parameters, window_seconds = self.parameters, summary.window_seconds
         margin = score.logit - self.thresholds.decision_logit
         if margin <= -self.thresholds.reject_margin:
             return self._reject(status, summary)
         required = parameters.strong_margin * window_seconds
-        if status.rejection_count >= parameters.known_nuisance_count:
-            required *= parameters.known_nuisance_factor
 
-        # The first whole window is evidence for all of its time. Later ones overlap it.
-        evidence, elapsed_seconds = (
-            status.evidence,
-            min(summary.t - status.scored_t, window_seconds),
-        )
+        # The lookback lengthens the observed time faster than the stream time passes.
+        duration_seconds = score.features.duration_seconds
+        elapsed_seconds = duration_seconds - status.scored_seconds
+        if status.scored_t >= status.verification_start_t:
+            elapsed_seconds = max(elapsed_seconds, summary.t - status.scored_t)
         bounded_margin = min(margin, parameters.max_margin_ratio * parameters.strong_margin)
-        if evidence is not None:
-            evidence = min(max(evidence + bounded_margin * elapsed_seconds, 0), required)
-        elif summary.is_window_complete:
-            evidence = min(max(bounded_margin * window_seconds, 0), required)
-        has_lasted = score.features.duration_seconds >= parameters.prealarm_ratio * window_seconds
+        added_evidence = bounded_margin * min(elapsed_seconds, window_seconds)
+        evidence = min(max(status.evidence + added_evidence, 0), required)
+        has_lasted = duration_seconds >= parameters.prealarm_ratio * window_seconds
         status = replace(
             status,
             scored_t=summary.t,
+            scored_seconds=duration_seconds,
             evidence=evidence,
             prealarm_features=score.features if margin > 0 and has_lasted else None,
         )
-        if evidence == required:
-            return self._confirm(status, summary, score, is_refused, elapsed_seconds)
+        if evidence == required and summary.is_window_complete:
+            return self._confirm(status, summary, score)
         timeout_seconds = parameters.timeout_factor * self.thresholds.duration_seconds
         if evidence or margin > 0:
             timeout_seconds = parameters.max_verification_seconds
@@ -114,32 +107,14 @@ class ConfirmationPolicy:
         return self._reject(status, summary) if has_timed_out else status
 
     def _confirm(
-        self,
-        status: TrackStatus,
-        summary: TrackSummary,
-        score: TrackScore,
-        is_refused: bool,
-        elapsed_seconds: float,
+        self, status: TrackStatus, summary: TrackSummary, score: TrackScore
     ) -> TrackStatus:
-        """Confirms a track that has the evidence, unless the confirmer may still delay it."""
-        parameters, refusal = self.parameters, status.refusal
-        if refusal:
-            refusal = replace(refusal, delay_seconds=refusal.delay_seconds + elapsed_seconds)
-        if is_refused:
-            refusal = replace(refusal or Refusal(summary.t, summary.box_area), latest_t=summary.t)
-        if (
-            refusal
-            and summary.t - refusal.latest_t < parameters.confirmer_interval_seconds
-            and refusal.delay_seconds < parameters.max_confirmer_delay_seconds
-            and summary.box_area < parameters.confirmer_growth_ratio * refusal.first_box_area
-        ):
-            return replace(status, refusal=refusal)
         return replace(
             status,
             state=TrackState.CONFIRMED,
-            evidence=None,
+            evidence=0.0,
+            scored_seconds=0.0,
             prealarm_features=None,
-            refusal=None,
             fire_start_t=min(summary.t - summary.window_seconds, status.verification_start_t),
             confirmed_features=score.features,
         )
@@ -149,14 +124,12 @@ class ConfirmationPolicy:
             self.parameters.initial_cooldown_seconds * 2 ** min(status.rejection_count, 32),
             self.parameters.max_cooldown_seconds,
         )
-        refusal = status.refusal
         return replace(
             status,
             state=TrackState.SUPPRESSED,
-            evidence=None,
+            evidence=0.0,
+            scored_seconds=0.0,
             prealarm_features=None,
-            # An intermittent fire keeps most of its time, while rare lapses of a nuisance fade.
-            refusal=refusal and replace(refusal, delay_seconds=0.75 * refusal.delay_seconds),
             rejection_count=status.rejection_count + 1,
             cooldown_end_t=summary.t + cooldown_seconds,
             rejected_confidence=summary.max_confidence,

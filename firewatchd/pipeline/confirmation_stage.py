@@ -1,26 +1,22 @@
-"""Applies the temporal verifier, the confirmer and the confirmation policy to a camera's tracks."""
+"""Scores a camera's verifying tracks, and applies the confirmation policy to all of them."""
 
-import numpy as np
-
-from firewatchd.core.detections import FLAME, compute_box_areas
 from firewatchd.core.errors import ModelError
-from firewatchd.core.frame import Pixels
-from firewatchd.core.results import EngineName
+from firewatchd.core.frame import Frame
 from firewatchd.inference.model_registry import ModelRegistry
 from firewatchd.pipeline.confirmation_parameters import ConfirmationParameters
 from firewatchd.pipeline.confirmation_policy import ConfirmationPolicy, TrackSummary
 from firewatchd.pipeline.motion_features import MIN_OBSERVATION_COUNT
-from firewatchd.pipeline.temporal_verifier import TemporalVerifier
-from firewatchd.pipeline.track import CandidateSource, Track
-from firewatchd.pipeline.track_status import TrackFeatures, TrackState
-from firewatchd.pipeline.trained_verifier import (
+from firewatchd.pipeline.region_filter import RegionFilter
+from firewatchd.pipeline.semantic_verifier import SemanticVerifier
+from firewatchd.pipeline.track import Track
+from firewatchd.pipeline.track_history import (
     MIN_WINDOW_COUNT,
     TIME_TOLERANCE_SECONDS,
-    TrainedVerifier,
     get_current_observations,
 )
+from firewatchd.pipeline.track_scorer import TrackScorer, TrainedScorer
+from firewatchd.pipeline.track_status import TrackState
 
-CONFIRMER_CROP_COUNT = 6
 SCORE_INTERVAL_FACTOR = 2
 """A verifying track is scored at every second sample, since consecutive windows differ little."""
 
@@ -30,63 +26,35 @@ class ConfirmationStage:
         self,
         parameters: ConfirmationParameters,
         models: ModelRegistry,
-        verifier: TemporalVerifier | None = None,
-        use_confirmer: bool = True,
+        semantic_verifier: SemanticVerifier,
+        scorer: TrackScorer | None = None,
     ) -> None:
-        """`verifier` replaces the trained one. `use_confirmer` is the camera's `verify`."""
-        self._parameters, self._models = parameters, models
-        self._verifier = verifier or TrainedVerifier(models)
-        self._use_confirmer = use_confirmer and parameters.use_confirmer
-        self._failed_crop: Pixels | None = None
-        """An input on which the confirmer failed. Its fault lasts until that input succeeds."""
+        """`scorer` replaces the trained one."""
+        self._parameters, self._models, self._semantic = parameters, models, semantic_verifier
+        self._scorer = scorer or TrainedScorer(models, semantic_verifier)
 
-    def get_model_failure(self, engine: EngineName) -> str | None:
+    def get_model_failure(self, t: float) -> str | None:
         """Returns a sentence about a failed model of this stage, even while no track needs it."""
         try:
             consequence = "Alarms depend on the engine's confidence alone"
-            if isinstance(self._verifier, TrainedVerifier):
-                self._models.get_temporal_model()
-            consequence = "Flames alarm without the confirmer"
-            if self._use_confirmer and engine == "detector":
-                confirmer = self._models.get_confirmer()
-                if self._failed_crop is not None:
-                    confirmer.score_crops([self._failed_crop])
-                    self._failed_crop = None
+            self._models.get_decision_model()
+            consequence = "Tracks are decided without the temporal verifier"
+            self._models.get_temporal_model()
+            consequence = "Tracks are decided without the semantic verifier"
+            self._semantic.check_model(t)
         except ModelError as error:
             return f"{str(error).rstrip('.')}. {consequence}."
         return None
 
-    def update_track(self, track: Track, t: float, window_seconds: float) -> None:
-        """Sets `track.status`, once all observations up to the stream time `t` are in."""
+    def update_track(
+        self, track: Track, frame: Frame, regions: RegionFilter, window_seconds: float
+    ) -> None:
+        """Sets `track.status`, once all observations up to the newest `frame` are in."""
         policy = ConfirmationPolicy(self._parameters, track.thresholds)
-        summary, score = _summarize_track(track, t, window_seconds), None
+        summary, score = _summarize_track(track, frame.t, window_seconds), None
         if track.state is TrackState.VERIFYING and _is_score_due(track, summary):
-            score = self._verifier.score_track(track, window_seconds)
-        status = policy.compute_next_status(track.status, summary, score)
-        if score and status.state is TrackState.CONFIRMED and self._is_refused(track):
-            status = policy.compute_next_status(track.status, summary, score, is_refused=True)
-        track.status = status
-
-    def get_reported_features(self, track: Track) -> TrackFeatures | None:
-        """Returns the features of a confirmed track or of a pre-alarm, and None for any other."""
-        return track.status.confirmed_features or track.status.prealarm_features
-
-    def _is_refused(self, track: Track) -> bool:
-        """Runs the confirmer. It knows flames in color; no single frame decides anything else."""
-        if not (
-            self._use_confirmer
-            and (track.hazard, track.source) == (FLAME, CandidateSource.ENGINE)
-            and track.engine == "detector"
-            and not track.is_infrared
-        ):
-            return False
-        crops = [each.crop for each in track.observations if each.crop is not None]
-        try:
-            logits = self._models.get_confirmer().score_crops(crops[-CONFIRMER_CROP_COUNT:])
-        except ModelError:
-            self._failed_crop = crops[-1]
-            return False
-        return bool(logits[:, FLAME].mean() < 0)
+            score = self._scorer.score_track(track, frame, regions, window_seconds)
+        track.status = policy.compute_next_status(track.status, summary, score)
 
 
 def _is_score_due(track: Track, summary: TrackSummary) -> bool:
@@ -96,7 +64,10 @@ def _is_score_due(track: Track, summary: TrackSummary) -> bool:
     if len(track.get_verification_observations()) < MIN_OBSERVATION_COUNT:
         return False
     interval_seconds = SCORE_INTERVAL_FACTOR * track.thresholds.sample_interval_seconds
-    is_first_window = summary.is_window_complete and status.evidence is None
+    is_first_window = (
+        summary.is_window_complete
+        and status.scored_seconds < summary.window_seconds - TIME_TOLERANCE_SECONDS
+    )
     return (
         is_first_window or summary.t - status.scored_t > interval_seconds - TIME_TOLERANCE_SECONDS
     )
@@ -107,7 +78,6 @@ def _summarize_track(track: Track, t: float, window_seconds: float) -> TrackSumm
     matched_times = [each.t for each in observations if each.is_matched]
     sample_count = window_seconds / track.thresholds.sample_interval_seconds
     required_count = min(MIN_OBSERVATION_COUNT + int(sample_count / 3), MIN_WINDOW_COUNT)
-    recent_boxes = np.array([each.box for each in observations[-MIN_WINDOW_COUNT:]])
     return TrackSummary(
         t=t,
         window_seconds=window_seconds,
@@ -120,5 +90,4 @@ def _summarize_track(track: Track, t: float, window_seconds: float) -> TrackSumm
         latest_confidence=track.latest.confidence,
         latest_shape_change=track.latest.shape_change,
         max_confidence=max(each.confidence for each in track.observations),
-        box_area=float(np.sort(compute_box_areas(recent_boxes))[len(recent_boxes) // 2]),
     )

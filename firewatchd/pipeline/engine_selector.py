@@ -3,8 +3,10 @@
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from firewatchd.config.detection_settings import DetectionSettings
-from firewatchd.core.detections import Detections
+from firewatchd.core.detections import Detections, Scores
 from firewatchd.core.errors import ModelError
 from firewatchd.core.frame import Frame
 from firewatchd.core.health import Component, ComponentHealth
@@ -18,6 +20,9 @@ from firewatchd.vision.prefilter import PrefilterResult
 
 if TYPE_CHECKING:
     from firewatchd.pipeline.asvm_engine import AsvmEngine
+
+UNDETECTED_CONFIDENCE = 0.1
+"""Stands for the detector's score of a box that it does not report."""
 
 
 def get_primary_engine(settings: DetectionSettings) -> EngineName:
@@ -117,6 +122,18 @@ class EngineSelector:
     ) -> Detections:
         """Runs the primary engine on a still image. Raises ModelError if a model fails."""
         return self._get_engine(self._primary).detect_in_image(frame, min_confidence, regions)
+
+    def classify_candidates(self, frame: Frame, candidates: Detections) -> Scores:
+        """Returns the (n,) confidences of the engine's classifier. Raises ModelError."""
+        return self._get_engine(self.name).classify_candidates(frame, candidates)
+
+    def score_box(self, frame: Frame, box: np.ndarray, hazard: int) -> float:
+        """Returns the confidence in a (4,) `box` that a cue found, and the engine did not."""
+        candidate = Detections.from_arrays([box], [UNDETECTED_CONFIDENCE], [hazard])
+        try:
+            return float(self.classify_candidates(frame, candidate)[0])
+        except ModelError:
+            return UNDETECTED_CONFIDENCE
 
     def _get_engine(self, name: EngineName) -> CnnEngine | AsvmEngine:
         if name == "detector":

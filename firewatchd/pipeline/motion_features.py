@@ -3,8 +3,6 @@
 None of them depends on which way is up, so a camera on its side gives the same values.
 """
 
-from itertools import pairwise
-
 import cv2
 import numpy as np
 
@@ -16,8 +14,6 @@ MIN_OBSERVATION_COUNT = 3
 MAX_OBSERVATION_COUNT = 14
 MARGIN = 7
 """Pixels on each side of a crop that show only the surroundings."""
-MAX_DUPLICATE_DIFFERENCE = 2
-"""In gray levels. A stream that repeats a frame gives no evidence that nothing moved."""
 
 Features = dict[str, float]
 
@@ -31,7 +27,6 @@ _IS_BORDER = np.pad(np.zeros((_SIDE, _SIDE), bool), MARGIN, constant_values=True
 def compute_motion_features(sequence: TrackSequence) -> Features:
     """Returns named, finite statistics of a sequence of at least MIN_OBSERVATION_COUNT."""
     features = _describe_boxes(sequence)
-    sequence = _drop_duplicates(sequence)
     crops, shifts = register_crops(sequence.crops, sequence.windows)
     blue, green, red = np.moveaxis(crops, 3, 0).astype(np.float32, order="C")
     green = blur_planes(green, 0.9)  # Red is clipped inside a flame. Green still shows its tongues.
@@ -73,13 +68,6 @@ def _get_quartiles(values: np.ndarray) -> tuple[float, float, float]:
 def _correlate(first: np.ndarray, second: np.ndarray) -> float:
     first, second = first - first.mean(), second - second.mean()
     return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-3))
-
-
-def _drop_duplicates(sequence: TrackSequence) -> TrackSequence:
-    crops = sequence.crops
-    differences = [cv2.norm(*pair, cv2.NORM_INF) for pair in pairwise(crops)]
-    is_new = np.array([np.inf, *differences]) > MAX_DUPLICATE_DIFFERENCE
-    return sequence[is_new] if is_new.sum() >= max(len(crops) / 3, 3) else sequence
 
 
 def compute_travel(sequence: TrackSequence) -> float:

@@ -126,7 +126,6 @@ class CnnParameters:
     recheck_confidence: Ratio = 0.45
     """A new detection from this confidence gets a second pass, with its surroundings."""
     image_roi_count: NonNegativeInt = 8
-    image_min_verified_confidence: Ratio = 0.3
     calibration: ScoreCalibration | None = None
     """Overrides the calibration in the crop classifier's metadata."""
 
@@ -148,11 +147,16 @@ class AsvmParameters:
 
 @dataclass(frozen=True, slots=True)
 class ProposalParameters:
-    """The tracks that start without a model. The limits apply to each kind separately."""
+    """The cues, which start tracks without the engine. The limits apply to each separately."""
 
     saturated_blobs: bool = True
     smoke_regions: bool = True
-    flashes: bool = True
+    view_changes: bool = True
+    min_view_logit: float = 1.0
+    """The semantic score of the whole frame from which its changed region starts a track."""
+    view_burst_count: PositiveInt = 3
+    view_interval_seconds: PositiveFloat = 30.0
+    """The mean time between scores of the whole frame, after `view_burst_count` of them."""
     fragments: bool = True
     """New flame-colored regions that touch a suppressed track, such as a lamp's."""
     min_fragment_track_seconds: NonNegativeFloat = 5.0
@@ -170,8 +174,6 @@ class ProposalParameters:
     initial_cooldown_seconds: PositiveFloat = 3.0
     """Between two verifications of one region. It doubles with each one."""
     max_cooldown_seconds: PositiveFloat = 90.0
-    redundant_confidence: Ratio = 0.7
-    """No proposal starts where an engine's track of this confidence is verifying."""
 
 
 @dataclass(frozen=True, slots=True)

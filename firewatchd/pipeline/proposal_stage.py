@@ -1,23 +1,23 @@
-"""Starts tracks from the proposers that use no model, at a bounded rate."""
+"""Proposes tracks from the cues that need no engine, at a bounded rate."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from firewatchd.core.detections import FLAME, SMOKE, compute_box_areas, compute_ios
+from firewatchd.core.detections import FLAME, SMOKE, compute_box_areas, compute_intersections
 from firewatchd.core.frame import Frame
 from firewatchd.core.token_bucket import TokenBucket
 from firewatchd.pipeline.parameters import ProposalParameters
 from firewatchd.pipeline.region_filter import RegionFilter
-from firewatchd.pipeline.track import CandidateSource, Track, TrackMatch
+from firewatchd.pipeline.semantic_verifier import SemanticVerifier
+from firewatchd.pipeline.track import Cue, Track, TrackMatch, TrackProposal
 from firewatchd.pipeline.track_status import TrackState
 from firewatchd.pipeline.verification_budget import VerificationBudget
+from firewatchd.pipeline.view_monitor import ViewMonitor
 from firewatchd.vision.blob_proposer import BlobProposer
-from firewatchd.vision.flash_proposer import FlashProposer
 from firewatchd.vision.fragment_proposer import FragmentProposer
 from firewatchd.vision.prefilter import PrefilterResult
 from firewatchd.vision.proposal import Proposal, Proposer
@@ -25,15 +25,8 @@ from firewatchd.vision.smoke_proposer import SmokeProposer
 
 GRID_SIZE = 48
 """The history of proposals has this many cells along each side of the image."""
-COVERED_IOS = 0.6
-
-
-@dataclass(frozen=True, slots=True)
-class TrackProposal:
-    proposer: Proposer
-    source: CandidateSource
-    hazard: int
-    match: TrackMatch
+COVERED_RATIO = 0.6
+"""A proposal that lies this far inside a verifying or confirmed track is a part of it."""
 
 
 class ProposalScheduler:
@@ -92,23 +85,24 @@ class ProposalScheduler:
 
 
 class ProposalStage:
-    def __init__(self, parameters: ProposalParameters, has_fixed_view: bool) -> None:
+    def __init__(
+        self, parameters: ProposalParameters, has_fixed_view: bool, semantic: SemanticVerifier
+    ) -> None:
         self._parameters = parameters
-        self._sources: dict[Proposer, CandidateSource] = {}
+        self._proposers: dict[Cue, Proposer] = {}
         if parameters.saturated_blobs:
-            self._sources[BlobProposer()] = CandidateSource.SATURATED_BLOB
+            self._proposers[Cue.SATURATED_BLOB] = BlobProposer()
         if parameters.smoke_regions and has_fixed_view:
-            self._sources[SmokeProposer()] = CandidateSource.SMOKE_REGION
-        if parameters.flashes:
-            self._sources[FlashProposer()] = CandidateSource.FLASH
+            self._proposers[Cue.SMOKE_REGION] = SmokeProposer()
         if parameters.fragments and has_fixed_view:
-            # A fragment is a part of an engine's detection, and is verified like one.
-            self._sources[FragmentProposer()] = CandidateSource.ENGINE
+            self._proposers[Cue.FRAGMENT] = FragmentProposer()
+        self.view_monitor = ViewMonitor(parameters, semantic)
         self.reset_schedulers()
 
     def reset_schedulers(self) -> None:
         """Ends all cooldowns, so that a fire that still burns after a reset is proposed at once."""
-        self._schedulers = {each: ProposalScheduler(self._parameters) for each in self._sources}
+        self._schedulers = {cue: ProposalScheduler(self._parameters) for cue in self._proposers}
+        self.view_monitor.reset_budget()
 
     def propose_tracks(
         self,
@@ -116,21 +110,26 @@ class ProposalStage:
         prefiltered: PrefilterResult,
         regions: RegionFilter,
         tracks: Sequence[Track],
-        hazards: Sequence[int],
+        hazards: list[int],
         budget: VerificationBudget,
     ) -> Iterator[TrackProposal]:
-        """Yields the tracks of `hazards` to start in a full scan, outside masks and `tracks`."""
+        """Yields the objects of `hazards` to verify in a full scan, outside masks and `tracks`."""
         scale = frame.resolution_wh * 2
-        for proposer, source in self._sources.items():
-            hazard = SMOKE if source is CandidateSource.SMOKE_REGION else FLAME
+        is_view_needed = self._parameters.view_changes and not any(
+            track.cue is Cue.VIEW_CHANGE for track in tracks
+        )
+        if view := self.view_monitor.propose_track(frame, regions, hazards, is_view_needed):
+            yield view
+        for cue, proposer in self._proposers.items():
+            hazard = SMOKE if cue is Cue.SMOKE_REGION else FLAME
             # The background model follows the scene while a profile turns its hazard off.
             proposed = proposer.propose_regions(prefiltered, frame.t)
             same_hazard = [track for track in tracks if track.hazard == hazard]
-            lacks_anchor = source is CandidateSource.ENGINE and not same_hazard
+            lacks_anchor = cue is Cue.FRAGMENT and not same_hazard
             if hazard not in hazards or lacks_anchor or not (proposals := list(proposed)):
                 continue
             boxes = np.array([proposal.box for proposal in proposals])
-            is_eligible = self._find_eligible(boxes * scale, proposer, same_hazard, frame.t)
+            is_eligible = self._find_eligible(boxes * scale, cue, same_hazard, frame.t)
             is_eligible &= ~regions.find_masked(boxes, hazard)
             proposals = list(compress(proposals, is_eligible))
             # Smoke takes long to verify and spreads slowly, so it always waits for the budget.
@@ -139,36 +138,27 @@ class ProposalStage:
                 or (hazard == FLAME and budget.is_novel(each.box, frame.t, prefiltered.changes))
                 for each in proposals
             ]
-            for proposal in self._schedulers[proposer].select_proposals(
-                proposals, frame.t, is_admitted
-            ):
+            for proposal in self._schedulers[cue].select_proposals(proposals, frame.t, is_admitted):
                 budget.record_admission(frame.t)
                 match = TrackMatch(proposal.box * scale, 0.0, proposal.score)
-                yield TrackProposal(proposer, source, hazard, match)
+                yield TrackProposal(proposer, cue, hazard, match)
 
     def _find_eligible(
-        self, boxes: np.ndarray, proposer: Proposer, tracks: Sequence[Track], t: float
+        self, boxes: np.ndarray, cue: Cue, tracks: Sequence[Track], t: float
     ) -> NDArray[np.bool_]:
         """Returns which of the (n, 4) `boxes`, in pixels, are not redundant beside `tracks`."""
-        source, parameters = self._sources[proposer], self._parameters
         is_eligible = np.ones(len(boxes), bool)
         is_beside_suppressed = np.zeros(len(boxes), bool)
+        areas = compute_box_areas(boxes)
         for track in tracks:
-            overlaps = compute_ios(boxes, track.box[None])[:, 0]
+            shared_areas = compute_intersections(boxes, track.box[None])[:, 0]
             if track.state is TrackState.SUPPRESSED:
-                is_established = t - track.start_t >= parameters.min_fragment_track_seconds
-                is_smaller = compute_box_areas(boxes) < compute_box_areas(track.box) / 2
-                is_beside_suppressed |= (overlaps > 0) & is_smaller & is_established
-                continue
-            is_confident = (
-                track.state is TrackState.CONFIRMED
-                or track.latest.confidence >= parameters.redundant_confidence
-            )
-            if track.proposer is proposer or (is_confident and source is not CandidateSource.FLASH):
-                is_eligible &= overlaps <= COVERED_IOS
-        return (
-            is_eligible & is_beside_suppressed if source is CandidateSource.ENGINE else is_eligible
-        )
+                is_established = t - track.start_t >= self._parameters.min_fragment_track_seconds
+                is_smaller = areas < compute_box_areas(track.box) / 2
+                is_beside_suppressed |= (shared_areas > 0) & is_smaller & is_established
+            else:
+                is_eligible &= shared_areas <= COVERED_RATIO * areas
+        return is_eligible & is_beside_suppressed if cue is Cue.FRAGMENT else is_eligible
 
 
 def _get_cells(proposal: Proposal) -> tuple[slice, slice]:

@@ -105,13 +105,29 @@ class RegionFilter:
         if union is None:
             return None
         if self._unmasked_image.shape != shape:
-            height, width = shape
-            x, y = np.meshgrid((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height)
-            shapely.prepare(union)
-            self._unmasked_image = np.where(shapely.contains_xy(union, x, y), 0, 255).astype(
-                np.uint8
-            )
+            is_masked = _rasterize(union, np.array([0, 0, 1, 1]), (shape[1], shape[0]))
+            self._unmasked_image = np.where(is_masked, 0, 255).astype(np.uint8)
         return self._unmasked_image
+
+    def find_masked_pixels(
+        self,
+        region: np.ndarray,
+        size_wh: tuple[int, int],
+        hazard: int | None,
+        visible_box: np.ndarray | None,
+    ) -> NDArray[np.bool_]:
+        """Returns which pixels of `region`, sampled at `size_wh`, a mask silences for `hazard`.
+
+        If `hazard` is None, every mask counts, also one with a delay. No pixel of `visible_box`
+        does. Both boxes are (4,) xyxy, in fractions of the image.
+        """
+        unions = self._mask_unions if hazard is None else [self._silencing_unions[hazard]]
+        masked = shapely.union_all(unions)
+        if masked.is_empty:
+            return np.zeros(size_wh[::-1], bool)
+        if visible_box is not None:
+            masked = masked.difference(shapely.box(*visible_box))
+        return _rasterize(masked, region, size_wh)
 
     def _is_covered(self, boxes: Boxes, union: shapely.Geometry | None) -> NDArray[np.bool_]:
         if union is None:
@@ -139,6 +155,18 @@ class RegionFilter:
 def _create_polygon(vertices: tuple[tuple[float, float], ...]) -> shapely.Geometry:
     """Accepts an outline that crosses itself, as a drawing tool can make one."""
     return shapely.make_valid(shapely.Polygon(vertices))
+
+
+def _rasterize(
+    geometry: shapely.Geometry, region: np.ndarray, size_wh: tuple[int, int]
+) -> NDArray[np.bool_]:
+    """Returns the (height, width) pixels of the xyxy `region` whose centers lie in `geometry`."""
+    x, y = (
+        start + (np.arange(count) + 0.5) / count * (end - start)
+        for start, end, count in zip(region[:2], region[2:], size_wh, strict=True)
+    )
+    shapely.prepare(geometry)
+    return shapely.contains_xy(geometry, *np.meshgrid(x, y))
 
 
 def _unite(regions: list[_Region]) -> shapely.Geometry | None:

@@ -4,31 +4,34 @@ from bisect import insort
 from collections import deque
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from statistics import fmean
 
 import numpy as np
 
 from firewatchd.core.frame import Frame, Pixels, Region
 from firewatchd.core.results import EngineName
+from firewatchd.inference.confirmer import SemanticScore
 from firewatchd.pipeline.confirmation_parameters import ConfirmationThresholds
 from firewatchd.pipeline.track_status import TrackState, TrackStatus
 from firewatchd.pipeline.track_window import WINDOW_CROP_SIZE, select_window
 from firewatchd.vision.crops import extract_crop
-from firewatchd.vision.proposal import Proposer
+from firewatchd.vision.proposal import RegionLocator
 from firewatchd.vision.shape_change import ShapeChangeEstimator
 
 MAX_OBSERVATION_COUNT = 40
 MAX_OBSERVATION_AGE_SECONDS = 60.0
 MAX_RECENT_CROP_COUNT = 16
+MAX_SEMANTIC_SCORE_COUNT = 2
 STABLE_BOX_COUNT, STABLE_BOX_SECONDS = 7, 9.0
 
 
-class CandidateSource(Enum):
-    """What started a track: the detection engine, or a proposal that uses no model."""
+class Cue(Enum):
+    """What found an object where the engine did not. It starts and locates a track, no more."""
 
-    ENGINE = auto()
     SATURATED_BLOB = auto()
     SMOKE_REGION = auto()
-    FLASH = auto()
+    FRAGMENT = auto()
+    VIEW_CHANGE = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,16 @@ class TrackMatch:
 
 
 @dataclass(frozen=True, slots=True)
+class TrackProposal:
+    locator: RegionLocator
+    cue: Cue
+    hazard: int
+    match: TrackMatch
+    semantic_score: SemanticScore | None = None
+    """Of the whole frame, if that is the cue."""
+
+
+@dataclass(frozen=True, slots=True)
 class Observation:
     """One inference pass over a track's region."""
 
@@ -48,9 +61,9 @@ class Observation:
     box: np.ndarray
     """(4,) xyxy, in frame pixels."""
     confidence: float
-    """The engine's fused score. 0 if the engine has no box there."""
+    """The engine's fused score of the box. 0 if it is unmatched."""
     proposal_score: float
-    """The score of a proposal that uses no model, from 0 (none) to 1."""
+    """The strength of the cue that gave the box, up to 1. 0 if the engine gave it."""
     camera_offset_xy: np.ndarray
     """(2,) the cumulative image shift from camera motion, in pixels."""
     shape_change: float | None
@@ -74,12 +87,12 @@ class Track:
         thresholds: ConfirmationThresholds,
         box: np.ndarray,
         t: float,
-        source: CandidateSource = CandidateSource.ENGINE,
     ) -> None:
         """`hazard` is an index into HAZARDS, `box` is xyxy in pixels, and `t` is stream time."""
-        self.track_id, self.hazard, self.source = track_id, hazard, source
-        self.proposer: Proposer | None = None
-        """What locates the track in each frame. None: the engine's detections do."""
+        self.track_id, self.hazard = track_id, hazard
+        self.cue: Cue | None = None
+        self.locator: RegionLocator | None = None
+        """The cue's. It locates the track in each frame in which the engine does not."""
         self.thresholds = thresholds
         self.box = box
         self.start_t = self.last_matched_t = t
@@ -90,6 +103,9 @@ class Track:
         """The newest MAX_OBSERVATION_COUNT, sorted by time."""
         self.recent_crops: deque[Pixels] = deque(maxlen=MAX_RECENT_CROP_COUNT)
         """The crops of the matched observations, in the order of processing."""
+        self.semantic_scores: deque[SemanticScore] = deque(maxlen=MAX_SEMANTIC_SCORE_COUNT)
+        self.semantic_observation: Observation | None = None
+        """The one at which the semantic verifier was last asked."""
         self._shape_estimator = ShapeChangeEstimator()
         self._window: Region | None = None
 
@@ -100,6 +116,23 @@ class Track:
     @property
     def latest(self) -> Observation:
         return self.observations[-1]
+
+    @property
+    def semantic_logit(self) -> float | None:
+        """The mean of the recent semantic scores for its hazard, or None without any."""
+        logits = [score.logits[self.hazard] for score in self.semantic_scores]
+        return fmean(logits) if logits else None
+
+    @property
+    def description(self) -> str | None:
+        """What the semantic verifier saw last."""
+        return self.semantic_scores[-1].descriptions[self.hazard] if self.semantic_scores else None
+
+    def start_semantic_request(self) -> None:
+        """Drops the scores of earlier verifications: a lamp's must not count against a fire."""
+        previous, self.semantic_observation = self.semantic_observation, self.latest
+        if previous and previous.t < self.status.verification_start_t:
+            self.semantic_scores.clear()
 
     def get_verification_observations(self) -> list[Observation]:
         """Returns the observations since the current verification started."""

@@ -36,16 +36,6 @@ class TrackFeatures:
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
-    """The confirmer's rejections of a track that has the evidence to be confirmed."""
-
-    latest_t: float
-    first_box_area: float
-    delay_seconds: float = 0.0
-    """For how long the track has had that evidence since the first one."""
-
-
-@dataclass(frozen=True, slots=True)
 class TrackStatus:
     """A `TrackState` with its timers. Each `_t` is a stream time in seconds."""
 
@@ -54,12 +44,12 @@ class TrackStatus:
     """The start of the current or the last verification."""
     scored_t: float = -math.inf
     """The time of the last score."""
-    evidence: float | None = None
-    """The integral of the margin over time, at least 0. None until a whole window is scored."""
+    scored_seconds: float = 0.0
+    """VERIFYING: for how long the track had been observed at the last score."""
+    evidence: float = 0.0
+    """VERIFYING: the integral of the margin over time, at least 0."""
     prealarm_features: TrackFeatures | None = None
     """VERIFYING: the features of the last score, if that makes the track a pre-alarm."""
-    refusal: Refusal | None = None
-    """Set while the confirmer delays the track."""
     fire_start_t: float = -math.inf
     """CONFIRMED: the start of the window that confirmed the track."""
     confirmed_features: TrackFeatures | None = None

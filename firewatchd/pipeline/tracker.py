@@ -1,26 +1,29 @@
 """A camera's tracks: association with detections, creation and expiry."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 from statistics import fmean
 
 import numpy as np
 
-from firewatchd.core.detections import Detections
+from firewatchd.core.detections import Detections, compute_box_areas, compute_ios, compute_iou
 from firewatchd.core.frame import Frame
 from firewatchd.pipeline.confirmation_parameters import ConfirmationThresholds
 from firewatchd.pipeline.parameters import TrackingParameters
-from firewatchd.pipeline.proposal_stage import TrackProposal
-from firewatchd.pipeline.track import CandidateSource, Track, TrackMatch
-from firewatchd.pipeline.track_status import TrackState, TrackStatus
-from firewatchd.vision.association import associate_box
+from firewatchd.pipeline.track import Track, TrackMatch, TrackProposal
+from firewatchd.pipeline.track_status import TrackState
+from firewatchd.vision.association import MAX_AREA_RATIO, NESTED_IOS, associate_box
 from firewatchd.vision.change_map import ChangeMap
 from firewatchd.vision.global_motion import GlobalMotionEstimator
 
 NEW_TRACK_WEIGHT, CONFIRMED_TRACK_WEIGHT = 8.0, 3.0
 """Multiply the wait by which tracks rotate."""
 RECENT_OBSERVATION_COUNT = 5
+MIN_SAME_OBJECT_IOU = 0.4
+
+ScoreBox = Callable[[np.ndarray, int], float]
+"""Returns the engine's confidence in a (4,) box of the current frame, for a hazard."""
 
 
 class Tracker:
@@ -69,19 +72,17 @@ class Tracker:
         """Returns the tracks to inspect at stream time `t`. A full scan passes its `changes`."""
         verifying: list[Track] = []
         others: list[Track] = []
-        proposed: list[Track] = []
         for track in self.tracks:
             is_verifying = track.state is TrackState.VERIFYING
             if is_verifying or (changes and self._is_due(track, t, changes)):
-                by_engine = verifying if is_verifying else others
-                (proposed if track.proposer else by_engine).append(track)
+                (verifying if is_verifying else others).append(track)
         for due in verifying, others:
             due.sort(key=lambda track: (-self._get_priority(track, t), -track.latest.confidence))
         count = self._parameters.max_tracks_per_frame
         # The most confident keep the full sample rate, so that many fragments do not slow a fire.
         leading = sorted(verifying, key=_get_recent_confidence, reverse=True)[: count // 2]
         verifying = leading + [track for track in verifying if track not in leading]
-        return verifying[:count] + others[:count] + proposed
+        return verifying[:count] + others[:count]
 
     def measure_max_wait_seconds(self, t: float, changes: ChangeMap) -> float:
         """Returns how long the limit has deferred a track, after the full scan at `t`."""
@@ -101,61 +102,75 @@ class Tracker:
         frame: Frame,
         detections: Detections,
         inspected: Sequence[Track],
+        score_box: ScoreBox,
     ) -> None:
-        """Adds an observation to each matched track, and a miss to the others of `inspected`.
-
-        A track with a proposer gets its box from there. It only
-        reads the confidence of a detection there without taking it from the engine's tracks.
-        """
+        """Adds an observation to each matched track, and a miss to the others of `inspected`."""
         detections = detections.sort_by_confidence()
         is_available = np.ones(len(detections), bool)
         for track in self.tracks:
             match = None
-            if track.proposer:
-                if track in inspected:
-                    match = _add_confidence(_locate(track, frame), track.hazard, detections)
-            elif association := associate_box(track.box, track.hazard, detections, is_available):
+            if association := associate_box(track.box, track.hazard, detections, is_available):
                 match = TrackMatch(association.box, association.confidence)
                 is_available[association.index] &= association.is_shared
+            elif track in inspected:
+                match = _locate_by_cue(track, frame, score_box)
             if match or track in inspected:
                 track.add_observation(frame, self._camera_offset_xy, match)
         for box, confidence, hazard in detections[is_available].iterate_rows():
             if confidence >= self._thresholds[hazard].activation_threshold:
-                self._start_track(
-                    frame, hazard, TrackMatch(box, confidence), CandidateSource.ENGINE
-                )
+                self._start_track(frame, hazard, TrackMatch(box, confidence))
         self._remove_expired(frame.t)
 
-    def start_proposed_track(
-        self, frame: Frame, proposal: TrackProposal, detections: Detections
-    ) -> None:
-        """Starts a track that is verifying at once, whatever its confidence in `detections`."""
-        match = _add_confidence(proposal.match, proposal.hazard, detections)
-        assert match
-        track = self._start_track(frame, proposal.hazard, match, proposal.source)
-        track.proposer = proposal.proposer
-        track.status = TrackStatus(state=TrackState.VERIFYING, verification_start_t=frame.t)
+    def add_proposal(self, frame: Frame, proposal: TrackProposal, score_box: ScoreBox) -> None:
+        """Gives the cue to the track of its object, or to a new one, which then is verifying."""
+        box, hazard = proposal.match.box, proposal.hazard
+        if track := next((each for each in self.tracks if _is_proposed(each, proposal)), None):
+            track.box = box
+        else:
+            match = replace(proposal.match, confidence=score_box(box, hazard))
+            track = self._start_track(frame, hazard, match)
+        track.cue, track.locator = proposal.cue, proposal.locator
+        if track.state is TrackState.SUPPRESSED:
+            track.status = replace(
+                track.status, state=TrackState.VERIFYING, verification_start_t=frame.t
+            )
+        if proposal.semantic_score:
+            track.start_semantic_request()
+            track.semantic_scores.append(proposal.semantic_score)
 
-    def remove_rejected_proposals(self) -> None:
-        """Deletes them, since `ProposalStage` decides when their region is verified again."""
-        self.tracks = [
-            track
-            for track in self.tracks
-            if not track.proposer or track.state is not TrackState.SUPPRESSED
-        ]
+    def remove_redundant_tracks(self) -> None:
+        """Keeps one track of each object: a confirmed one, or the one that was verified first.
+
+        A rejected track that only a cue locates is deleted too, since the cue proposes it again.
+        """
+        active = sorted(
+            (track for track in self.tracks if track.state is not TrackState.SUPPRESSED),
+            key=lambda track: (
+                track.state is not TrackState.CONFIRMED,
+                track.status.verification_start_t,
+                -track.latest.confidence,
+            ),
+        )
+        kept: list[Track] = []
+        for track in active:
+            if track.state is TrackState.CONFIRMED or not any(
+                _is_part(track, each) for each in kept
+            ):
+                kept.append(track)
+        for track in self.tracks:
+            if track.state is TrackState.SUPPRESSED and not track.latest.proposal_score:
+                track.cue = track.locator = None
+                kept.append(track)
+        self.tracks = [track for track in self.tracks if track in kept]
 
     def store_scan_frame(self, frame: Frame) -> None:
         """Keeps the luma of a full scan's frame, to seed the tracks that the next scan starts."""
         self._previous_scan = replace(frame, y=frame.y.copy())
 
-    def _start_track(
-        self, frame: Frame, hazard: int, match: TrackMatch, source: CandidateSource
-    ) -> Track:
+    def _start_track(self, frame: Frame, hazard: int, match: TrackMatch) -> Track:
         if not self.tracks:
             self._motion_estimator.estimate_shift(frame)
-        track = Track(
-            next(self._track_ids), hazard, self._thresholds[hazard], match.box, frame.t, source
-        )
+        track = Track(next(self._track_ids), hazard, self._thresholds[hazard], match.box, frame.t)
         previous = self._previous_scan
         if previous and frame.t - previous.t >= self._parameters.min_seed_age_seconds:
             track.seed_history(previous)
@@ -201,16 +216,30 @@ def _get_recent_confidence(track: Track) -> float:
     return fmean(each.confidence for each in track.observations[-RECENT_OBSERVATION_COUNT:])
 
 
-def _locate(track: Track, frame: Frame) -> TrackMatch | None:
-    assert track.proposer
+def _locate_by_cue(track: Track, frame: Frame, score_box: ScoreBox) -> TrackMatch | None:
     scale = frame.resolution_wh * 2
-    proposal = track.proposer.locate_region(frame, track.box / scale)
-    return TrackMatch(proposal.box * scale, 0.0, proposal.score) if proposal else None
+    if not (proposal := track.locator and track.locator.locate_region(frame, track.box / scale)):
+        return None
+    box = proposal.box * scale
+    return TrackMatch(box, score_box(box, track.hazard), proposal.score)
 
 
-def _add_confidence(
-    match: TrackMatch | None, hazard: int, detections: Detections
-) -> TrackMatch | None:
-    if match and (association := associate_box(match.box, hazard, detections)):
-        return replace(match, confidence=association.confidence)
-    return match
+def _is_proposed(track: Track, proposal: TrackProposal) -> bool:
+    """Whether `proposal` is the object of `track`, or a whole view into which that has spread."""
+    boxes = proposal.match.box[None], track.box[None]
+    if track.hazard != proposal.hazard:
+        return False
+    if proposal.semantic_score and track.state is TrackState.VERIFYING:
+        return bool(compute_ios(*boxes) > NESTED_IOS)
+    return bool(compute_iou(*boxes) >= MIN_SAME_OBJECT_IOU)
+
+
+def _is_part(track: Track, other: Track) -> bool:
+    """Whether `track` follows the same object as `other`, or a fragment of it."""
+    area_ratio = (compute_box_areas(other.box) + 1) / (compute_box_areas(track.box) + 1)
+    return bool(
+        track.hazard == other.hazard
+        and other.latest.is_matched
+        and MIN_SAME_OBJECT_IOU < area_ratio < MAX_AREA_RATIO
+        and compute_ios(track.box[None], other.box[None]) > NESTED_IOS
+    )

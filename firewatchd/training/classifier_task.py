@@ -1,8 +1,7 @@
-"""Loss and validation of the two models that classify crops: `verifier` and `confirmer`."""
+"""Loss and validation of the models that classify crops."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import batched
 from random import Random
 
 import numpy as np
@@ -14,16 +13,12 @@ from torch.nn import functional
 from firewatchd.core.frame import Pixels
 from firewatchd.core.results import HAZARDS
 from firewatchd.training.crop_mining import UNKNOWN, CropTargets, MinedCrops, augment_crop
-from firewatchd.training.hardware import create_autocast, move_to_device, select_device
-from firewatchd.training.nets.confirmer import ConfirmerEncoder
 from firewatchd.training.trainer import Task
 from firewatchd.training.weights import ModelConfig
 from firewatchd.vision.crops import add_edge_channels
 
 LABEL_SMOOTHING = 0.02
 INFERENCE_BATCH_SIZE = 256
-CONFIRMER_RECALL = 0.95
-"""The fraction of positive validation crops that the confirmer's threshold accepts."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +54,6 @@ class ClassificationTask(Task):
     def compute_logits(self, net: nn.Module, inputs: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def compute_threshold(self, positive_scores: np.ndarray) -> float:
-        return 0.5
-
     def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
         return functional.binary_cross_entropy_with_logits(
             self.compute_logits(self.net, inputs),
@@ -76,16 +68,14 @@ class ClassificationTask(Task):
         logits = torch.cat([self.compute_logits(net, batch.to(device)) for batch in batches])
         probabilities = logits.sigmoid().cpu().numpy()
         scores: dict[str, float] = {}
-        thresholds: dict[str, float] = dict.fromkeys(HAZARDS, 0.5)
         for index, hazard in enumerate(HAZARDS):
             is_known = self._validation_targets[:, index] != UNKNOWN
             targets = self._validation_targets[is_known, index]
             predictions = probabilities[is_known, index]
             if targets.any():
                 scores[hazard] = 100 * float(average_precision_score(targets, predictions))
-                thresholds[hazard] = self.compute_threshold(predictions[targets == 1])
         scores = {"AP": sum(scores.values()) / max(len(scores), 1), **scores}
-        return replace(self.model_config, scores=scores, thresholds=thresholds)
+        return replace(self.model_config, scores=scores, thresholds=dict.fromkeys(HAZARDS, 0.5))
 
 
 class CropClassifierTask(ClassificationTask):
@@ -102,34 +92,3 @@ class CropClassifierTask(ClassificationTask):
     def compute_logits(self, net: nn.Module, inputs: Tensor) -> Tensor:
         logits, _embeddings = net(inputs)
         return logits
-
-
-class ConfirmerTask(ClassificationTask):
-    """Trains the confirmer's head. The encoder is frozen, so each crop is encoded only once."""
-
-    def __init__(
-        self, net: nn.Module, config: ModelConfig, training: MinedCrops, validation: MinedCrops
-    ) -> None:
-        encoder = move_to_device(ConfirmerEncoder(config.backbone), select_device())
-        features = _encode_crops(encoder, training.crops)
-        dataset = SeededDataset(lambda index, _rng: features[index], training.targets)
-        validation_features = _encode_crops(encoder, validation.crops)
-        super().__init__(net, config, dataset, validation_features, validation.targets)
-
-    def compute_logits(self, net: nn.Module, inputs: Tensor) -> Tensor:
-        return net(inputs).float()
-
-    def compute_threshold(self, positive_scores: np.ndarray) -> float:
-        threshold = np.quantile(positive_scores, 1 - CONFIRMER_RECALL)
-        return round(float(np.clip(threshold, 0.01, 0.5)), 3)
-
-
-@torch.no_grad()
-def _encode_crops(encoder: nn.Module, crops: list[Pixels]) -> np.ndarray:
-    device = next(encoder.parameters()).device
-    features = []
-    with create_autocast(device):
-        for batch in batched(crops, INFERENCE_BATCH_SIZE, strict=False):
-            pixels = torch.from_numpy(np.stack(batch)).to(device)
-            features.append(encoder(pixels).float().cpu().numpy())
-    return np.concatenate(features)

@@ -16,7 +16,7 @@ from firewatchd.core.results import HAZARDS
 from firewatchd.training.data.augmented_dataset import AugmentedDataset, LabelKind, Labels
 from firewatchd.training.detector_task import detect_batch
 from firewatchd.training.trainer import TrainerConfig, iterate_batches
-from firewatchd.vision.crops import CROP_SIZE, compute_crop_region
+from firewatchd.vision.crops import CROP_SIZE, CropFormat
 
 MIN_MINING_CONFIDENCE = 0.03
 """Low, because a detector has few confident false positives on its own training images."""
@@ -32,14 +32,22 @@ CropTargets = NDArray[np.float32]
 @dataclass(frozen=True)
 class MinedCrops:
     crops: list[Pixels]
-    """Each is (CROP_SIZE, CROP_SIZE, 3) BGR."""
+    """Each is (side, side, 3) BGR."""
     targets: CropTargets
 
 
 def mine_crops(
-    dataset: AugmentedDataset, sample_count: int, detector: nn.Module, config: TrainerConfig
+    dataset: AugmentedDataset,
+    sample_count: int,
+    detector: nn.Module,
+    config: TrainerConfig,
+    crop_format: CropFormat,
+    max_crop_count: int | None = None,
 ) -> MinedCrops:
-    """Runs `detector` on `sample_count` samples of `dataset`, and labels its candidates."""
+    """Runs `detector` on `sample_count` samples of `dataset`, and labels its candidates.
+
+    It stops early, after the batch that reaches `max_crop_count`.
+    """
     generator = np.random.default_rng(config.seed)
     seeds = range(FIRST_MINING_SEED, FIRST_MINING_SEED + sample_count)
     crops, targets = [], []
@@ -47,9 +55,12 @@ def mine_crops(
         detections = detect_batch(detector, images, MIN_MINING_CONFIDENCE)
         for bgr, rows, candidates in zip(images.numpy(), labels.numpy(), detections, strict=True):
             for box, target in select_boxes(rows, candidates, generator):
-                x1, y1, x2, y2 = compute_crop_region(_jitter_box(box, generator), bgr.shape[1::-1])
-                crops.append(resize_image(bgr[y1:y2, x1:x2], (CROP_SIZE, CROP_SIZE)))
+                jittered_box = _jitter_box(box, generator)
+                x1, y1, x2, y2 = crop_format.compute_region(jittered_box, bgr.shape[1::-1])
+                crops.append(resize_image(bgr[y1:y2, x1:x2], crop_format.size_wh))
                 targets.append(target)
+        if max_crop_count and len(crops) >= max_crop_count:
+            break
     if not crops:
         raise UsageError("no crop to train or validate on: the images have no flame or smoke box")
     negative_count = sum(target.max() < 1 for target in targets)

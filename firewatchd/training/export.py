@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 import sys
-import tempfile
 import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,26 +14,28 @@ import onnx
 import onnxruntime
 import torch
 from onnx import helper, numpy_helper
-from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 from torch.export import Dim
 
 from firewatchd.core.atomic_file import write_file_atomically
 from firewatchd.core.errors import UsageError, UserError
 from firewatchd.core.results import HAZARDS
-from firewatchd.training.nets.confirmer import ConfirmerEncoder, ConfirmerHead
+from firewatchd.training.nets.confirmer import PromptHead
 from firewatchd.training.nets.crop_classifier import CropClassifierNet
 from firewatchd.training.nets.detector import DetectorNet
+from firewatchd.training.nets.dinov2_confirmer import Dinov2Head
 from firewatchd.training.weights import ModelConfig
-from firewatchd.vision.crops import CROP_SIZE
+from firewatchd.vision.crops import CROP_SIZE, SEMANTIC_CROP_SIZE
 from firewatchd.vision.score_fusion import ScoreCalibration
 
 FORMAT_VERSION = 1
 INPUT_NAME = "pixels"
-SCORE_TOLERANCE, INT8_SCORE_TOLERANCE = 0.02, 0.2
-"""Absolute differences from PyTorch, with float16 and with INT8 weights."""
+SCORE_TOLERANCE, QUANTIZED_SCORE_TOLERANCE = 0.02, 0.2
+"""Absolute differences from PyTorch, with float16 and with 4-bit weights."""
 BOX_TOLERANCE = 0.03
 """As a fraction of the input's width."""
+QUANTIZATION_BLOCK_SIZE = 64
+"""The weights that share a scale. With 32, the wheel would have no room under 100 MB."""
 MAX_FLOAT32_TENSOR_SIZE = 4096
 """Initializers with more elements are stored as float16."""
 
@@ -56,9 +57,16 @@ class _CropClassifierGraph(_DetectorGraph):
         return logits.sigmoid(), embedding
 
 
-class _ConfirmerGraph(_DetectorGraph):
+class _Dinov2ConfirmerGraph(_DetectorGraph):
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return (self.net(pixels).sigmoid(),)
+
+
+class _ConfirmerGraph(_DetectorGraph):
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        encoder, head = self.net
+        embedding = encoder(pixels)
+        return head(embedding).sigmoid(), head.compute_similarities(embedding), embedding
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ class _ExportSpec:
     input_shapes: list[tuple[int, int, int, int]]
     """The first one is traced. All are checked against PyTorch."""
     dynamic_axes: dict[int, Any]
-    use_int8: bool = False
+    is_quantized: bool = False
 
 
 def export_onnx(
@@ -85,7 +93,7 @@ def export_onnx(
     inputs = [generator.integers(0, 256, shape, np.uint8) for shape in spec.input_shapes]
     model = _trace_model(spec, inputs[0])
     _strip_debug_metadata(model.graph)
-    if spec.use_int8:
+    if spec.is_quantized:
         model = _quantize_linear_layers(model)
     _store_weights_as_float16(model.graph)
     _cast_input_first(model.graph)
@@ -109,10 +117,18 @@ def _create_export_spec(net: nn.Module, config: ModelConfig) -> _ExportSpec:
             [(2, config.image_size, config.image_size + 64, 3), (1, 96, 160, 3)],
             {0: Dim.DYNAMIC, 1: 32 * Dim("rows", min=2), 2: 32 * Dim("columns", min=2)},
         )
-    if isinstance(net, ConfirmerHead):
-        module = _ConfirmerGraph(nn.Sequential(ConfirmerEncoder(config.backbone), net))
+    if isinstance(net, PromptHead):
+        return _ExportSpec(
+            _ConfirmerGraph(nn.Sequential(config.build_confirmer_encoder(), net)),
+            ["scores", "similarities", "image_embedding"],
+            [(count, SEMANTIC_CROP_SIZE, SEMANTIC_CROP_SIZE, 3) for count in (2, 1)],
+            {0: Dim.DYNAMIC},
+            is_quantized=True,
+        )
+    if isinstance(net, Dinov2Head):
+        module = _Dinov2ConfirmerGraph(nn.Sequential(config.build_confirmer_encoder(), net))
         shapes = [(count, CROP_SIZE, CROP_SIZE, 3) for count in (2, 1)]
-        return _ExportSpec(module, ["scores"], shapes, {0: Dim.DYNAMIC}, use_int8=True)
+        return _ExportSpec(module, ["scores"], shapes, {0: Dim.DYNAMIC}, is_quantized=True)
     shapes = [(count, CROP_SIZE, CROP_SIZE, 6) for count in (2, 1)]
     return _ExportSpec(_CropClassifierGraph(net), ["scores", "embedding"], shapes, {0: Dim.DYNAMIC})
 
@@ -141,11 +157,17 @@ def _strip_debug_metadata(graph: onnx.GraphProto) -> None:
 
 
 def _quantize_linear_layers(model: onnx.ModelProto) -> onnx.ModelProto:
-    with tempfile.TemporaryDirectory() as directory:
-        path = Path(directory) / "int8.onnx"
-        # With 7-bit weights (`reduce_range`), U8S8 products cannot saturate on AVX2.
-        quantize_dynamic(model, path, ["MatMul"], per_channel=True, reduce_range=True)
-        return onnx.load(path)
+    """Stores the weights of each MatMul in 4 bits. Accuracy level 4 multiplies them in INT8."""
+    # The import calls logging.basicConfig, which does nothing while the root logger has a handler.
+    logging.root.addHandler(handler := logging.NullHandler())
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    logging.root.removeHandler(handler)
+    quantizer = MatMulNBitsQuantizer(
+        model, block_size=QUANTIZATION_BLOCK_SIZE, is_symmetric=True, accuracy_level=4
+    )
+    quantizer.process()
+    return quantizer.model.model
 
 
 def _store_weights_as_float16(graph: onnx.GraphProto) -> None:
@@ -174,7 +196,7 @@ def _compare_outputs(
 ) -> float:
     """Returns the largest score difference. Raises UserError beyond a tolerance."""
     width = pixels.shape[2]
-    score_tolerance = INT8_SCORE_TOLERANCE if spec.use_int8 else SCORE_TOLERANCE
+    score_tolerance = QUANTIZED_SCORE_TOLERANCE if spec.is_quantized else SCORE_TOLERANCE
     expected_outputs = spec.module(torch.from_numpy(pixels))
     actual_outputs = session.run(None, {INPUT_NAME: pixels})
     differences = {}

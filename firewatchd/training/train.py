@@ -6,16 +6,26 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from firewatchd.core.digests import compute_file_digest
 from firewatchd.core.errors import UsageError
-from firewatchd.training.classifier_task import ConfirmerTask, CropClassifierTask
+from firewatchd.training.classifier_task import CropClassifierTask
+from firewatchd.training.confirmer_task import ConfirmerTask
 from firewatchd.training.crop_mining import mine_crops
 from firewatchd.training.data.augmented_dataset import AugmentedDataset
 from firewatchd.training.data.image_cache import ImageCache
 from firewatchd.training.detector_task import DetectorTask
 from firewatchd.training.hardware import move_to_device, select_device
+from firewatchd.training.nets.confirmer import SIGLIP_ENCODER
 from firewatchd.training.nets.detector import ARCHITECTURES, DetectorNet
+from firewatchd.training.nets.prompts import PROMPTS
 from firewatchd.training.trainer import Task, Trainer, TrainerConfig
-from firewatchd.training.weights import BEST_WEIGHTS_NAME, ModelConfig, load_weights
+from firewatchd.training.weights import (
+    BEST_WEIGHTS_NAME,
+    ModelConfig,
+    load_weights,
+    resolve_weights_path,
+)
+from firewatchd.vision.crops import CLASSIFIER_FORMAT, SEMANTIC_FORMAT
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class TrainingConfig:
     mining_weights: str = "semafire"
     """The detector whose false positives are a classifier's negatives."""
     mining_samples_per_image: int = 3
+    max_crop_count: int | None = None
+    """Of the mined training crops. A tenth as many are mined for validation."""
     pretrained: bool = True
     split: str | None = None
     """The split of the training data sets."""
@@ -63,11 +75,19 @@ def train_model(config: TrainingConfig, trainer_config: TrainerConfig) -> Path:
                 config.mining_samples_per_image * len(cache.images),
                 detector,
                 trainer_config,
+                SEMANTIC_FORMAT if model_config.prompts else CLASSIFIER_FORMAT,
+                config.max_crop_count and max(config.max_crop_count // divisor, 1),
             )
-            for cache in (training_images, validation_images)
+            for cache, divisor in ((training_images, 1), (validation_images, 10))
         )
-        task_class = ConfirmerTask if model_config.model == "confirmer" else CropClassifierTask
-        task = task_class(net, model_config, training_crops, validation_crops)
+        detector_digest = compute_file_digest(resolve_weights_path(config.mining_weights))
+        detector_name = f"{detector_config.model}.safetensors"
+        model_config = replace(model_config, fitted_to={detector_name: detector_digest})
+        arguments = net, model_config, training_crops, validation_crops
+        if model_config.model == "confirmer":
+            task = ConfirmerTask(*arguments, trainer_config.output_directory / "embeddings")
+        else:
+            task = CropClassifierTask(*arguments)
     Trainer(task, trainer_config).run()
     return trainer_config.output_directory / BEST_WEIGHTS_NAME
 
@@ -77,6 +97,12 @@ def _create_network(config: TrainingConfig) -> tuple[nn.Module, ModelConfig]:
     if config.initial_weights:
         net, stored_config = load_weights(config.initial_weights)
         return net, replace(stored_config, image_size=model_config.image_size)
+    if model_config.model == "confirmer" and not config.backbone_weights:
+        encoder_name = model_config.backbone or SIGLIP_ENCODER
+        model_config = replace(model_config, backbone=encoder_name, prompts=PROMPTS)
+        head = model_config.build_network()
+        head.embed_prompts(encoder_name)
+        return head, model_config
     if not config.backbone_weights:
         return model_config.build_network(config.pretrained), model_config
     source, source_config = load_weights(config.backbone_weights)

@@ -1,5 +1,8 @@
 """The classifiers' input: a candidate with its surroundings, and their edge maps."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +14,10 @@ CROP_PADDING_FACTOR = 1.6
 """A crop's side over its box's side. The surroundings show a lamp's post or a vest's wearer."""
 MIN_CROP_REGION_SIZE = 32
 MIN_CROP_ASPECT_RATIO = 0.7
+SEMANTIC_CROP_SIZE = 224
+SEMANTIC_PADDING_FACTOR = 2.2
+MIN_SEMANTIC_CROP_RATIO = 0.12
+"""Of the image's longer side. A smaller region shows too little to tell what an object is."""
 
 
 def fit_region(center_xy: ArrayLike, size_wh: ArrayLike, image_wh: tuple[int, int]) -> Region:
@@ -26,6 +33,25 @@ def compute_crop_region(xyxy: np.ndarray, image_wh: tuple[int, int]) -> Region:
     size_wh = (xyxy[2:] - xyxy[:2]) * CROP_PADDING_FACTOR
     size_wh = np.maximum(size_wh, max(size_wh.max() * MIN_CROP_ASPECT_RATIO, MIN_CROP_REGION_SIZE))
     return fit_region((xyxy[:2] + xyxy[2:]) / 2, size_wh, image_wh)
+
+
+def compute_semantic_region(xyxy: np.ndarray, image_wh: tuple[int, int]) -> Region:
+    """Returns the square around the (4,) box `xyxy`, as far as the image has room for it."""
+    side = SEMANTIC_PADDING_FACTOR * (xyxy[2:] - xyxy[:2]).max()
+    side = max(side, MIN_SEMANTIC_CROP_RATIO * max(image_wh))
+    return fit_region((xyxy[:2] + xyxy[2:]) / 2, (side, side), image_wh)
+
+
+@dataclass(frozen=True, slots=True)
+class CropFormat:
+    """How a model's input is cut around a box."""
+
+    compute_region: Callable[[np.ndarray, tuple[int, int]], Region]
+    size_wh: tuple[int, int]
+
+
+CLASSIFIER_FORMAT = CropFormat(compute_crop_region, (CROP_SIZE, CROP_SIZE))
+SEMANTIC_FORMAT = CropFormat(compute_semantic_region, (SEMANTIC_CROP_SIZE, SEMANTIC_CROP_SIZE))
 
 
 def extract_crop(frame: Frame, xyxy: np.ndarray) -> Pixels:

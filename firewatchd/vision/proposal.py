@@ -26,12 +26,14 @@ class Proposal:
     """The strength of the proposer's cue, above 0 and up to 1. It is not a probability."""
 
 
-class Proposer(Protocol):
-    def propose_regions(self, prefiltered: PrefilterResult, t: float) -> Iterable[Proposal]:
-        """Adds the full scan at stream time `t` to the background. The result may be lazy."""
-
+class RegionLocator(Protocol):
     def locate_region(self, frame: Frame, box: np.ndarray) -> Proposal | None:
         """Finds the region of the earlier proposal `box` in `frame`, which may be an older one."""
+
+
+class Proposer(RegionLocator, Protocol):
+    def propose_regions(self, prefiltered: PrefilterResult, t: float) -> Iterable[Proposal]:
+        """Adds the full scan at stream time `t` to the background. The result may be lazy."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,10 +18,6 @@ class ScoreCalibration:
     """Added for a flame in monochrome video, where both networks are less confident."""
     infrared_can_lower: bool = True
     """Whether the crop classifier may lower a flame's score in a monochrome frame."""
-    image_threshold: float = 0.65
-    """The fused confidence that smoke, or a monochrome flame, needs in a still image."""
-    image_confirmed_logit: float = 2.1
-    """The sum of the fused and the confirmer's logits that a flame in a color still image needs."""
 
     def fuse_logits(
         self,

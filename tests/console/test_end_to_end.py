@@ -33,6 +33,7 @@ def test_alarm_is_shown_played_reset_and_silenced_by_a_drawn_mask(
             expect(console.alerts.locator("img")).to_have_js_property("naturalWidth", WIDTH)
             console.press_button("Play clip")
             expect(console.dialog).to_contain_text("Observed for")
+            expect(console.dialog).to_contain_text("Looks like ")
             video = page.locator("video")
             wait_until(lambda: video.evaluate("video => video.currentTime") > 0.5, TIMEOUT_SECONDS)
             assert video.evaluate("video => video.duration") > 10

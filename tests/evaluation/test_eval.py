@@ -128,7 +128,8 @@ def test_mine_exports_frames_of_fire_free_clips_and_tracks_of_all(run_cli, clips
 def test_mine_exports_a_track_that_the_pipeline_would_reject(run_cli, tmp_path):
     video = render_video(tmp_path / "poster.mp4", create_poster_scene(), 3)
     run_cli("mine", video, "--out", tmp_path, "--frames", 1)
-    sequence = MinedTrack.load(min((tmp_path / "tracks").iterdir())).sequence
+    sequences = [MinedTrack.load(path).sequence for path in (tmp_path / "tracks").iterdir()]
+    sequence = max(sequences, key=len)  # A fragment's track ends when it is merged.
     assert sequence.crops.shape == (len(sequence), 48, 48, 3)
     assert sequence.times == pytest.approx([0.2 * index for index in range(15)], abs=0.01)
     assert compute_ios(sequence.boxes, FLAME_BOX[None]).min() > 0.5

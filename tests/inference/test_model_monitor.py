@@ -4,7 +4,7 @@ from firewatchd.core.errors import ModelError
 from firewatchd.core.health import HealthStatus
 from firewatchd.inference.model_monitor import SELF_TEST_INTERVAL_SECONDS, ModelMonitor
 from firewatchd.inference.model_registry import ModelRegistry
-from tests.support.fake_backend import FakeBackend, FakeClock
+from tests.support.fake_backend import DeferredJobRunner, FakeBackend, FakeClock
 from tests.support.onnx_models import write_weak_model
 
 SETTINGS = DetectionSettings(verify=False)
@@ -29,6 +29,21 @@ def test_self_test_runs_every_minute_and_its_failure_is_model_failed(tmp_path):
     assert monitor.run_maintenance()
     health = monitor.get_health(SETTINGS)
     assert health.reason == "model_failed" and "self-test failed" in health.detail
+
+
+def test_semantic_verifier_that_hangs_is_model_failed(tmp_path):
+    clock, models = FakeClock(), ModelRegistry(job_runner=DeferredJobRunner())
+    monitor = ModelMonitor(models, "cpu", tmp_path, write_file_atomically, clock)
+
+    def get_reason_after_self_test():
+        clock.now += SELF_TEST_INTERVAL_SECONDS
+        monitor.run_maintenance()
+        return monitor.get_health(DetectionSettings()).reason
+
+    assert not get_reason_after_self_test()
+    assert get_reason_after_self_test() == "model_failed"
+    models.job_runner.run_jobs()
+    assert not get_reason_after_self_test()
 
 
 def test_slower_provider_than_before_is_a_fault_until_it_is_accepted(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from firewatchd.pipeline.confirmation_parameters import ConfirmationParameters
 from firewatchd.pipeline.confirmation_policy import ConfirmationPolicy, TrackSummary
-from firewatchd.pipeline.temporal_verifier import TrackScore
+from firewatchd.pipeline.track_scorer import TrackScore
 from firewatchd.pipeline.track_status import TrackFeatures, TrackState, TrackStatus
 
 SUPPRESSED, VERIFYING, CONFIRMED = TrackState.SUPPRESSED, TrackState.VERIFYING, TrackState.CONFIRMED
@@ -21,7 +21,7 @@ NEW_VERIFICATION = TrackStatus(VERIFYING, verification_start_t=0.0)
 
 
 def create_summary(t, **changes):
-    summary = TrackSummary(t, WINDOW_SECONDS, t >= WINDOW_SECONDS, t, t, 0.8, 0.3, 0.8, 100.0)
+    summary = TrackSummary(t, WINDOW_SECONDS, t >= WINDOW_SECONDS, t, t, 0.8, 0.3, 0.8)
     return replace(summary, **changes)
 
 
@@ -29,17 +29,13 @@ def create_score(margin, t):
     return TrackScore(THRESHOLDS.decision_logit + margin, TrackFeatures(t, 0.8, 0.3, 0.0))
 
 
-def run_verification(
-    get_margin, policy=POLICY, status=NEW_VERIFICATION, refuses=lambda t: False, growth_rate=0
-):
+def run_verification(get_margin, policy=POLICY, status=NEW_VERIFICATION):
     """Returns the state in which the verification ends, and its time."""
     for step in range(2, 1000):
         t = step * INTERVAL_SECONDS
-        summary = create_summary(t, box_area=100 * (1 + growth_rate) ** t)
-        arguments = status, summary, create_score(get_margin(t), t)
-        status = policy.compute_next_status(*arguments)
-        if status.state is CONFIRMED and refuses(t):
-            status = policy.compute_next_status(*arguments, is_refused=True)
+        status = policy.compute_next_status(
+            status, create_summary(t), create_score(get_margin(t), t)
+        )
         if status.state is not VERIFYING:
             return status.state, t
     raise AssertionError("the verification did not end")
@@ -94,29 +90,10 @@ def test_prealarm_needs_a_positive_margin_and_part_of_the_window():
     assert [is_prealarm(1, 2), is_prealarm(1, 0.5), is_prealarm(-0.1, 2)] == [True, False, False]
 
 
-def test_often_rejected_track_needs_more_time_but_still_confirms():
-    status = replace(NEW_VERIFICATION, rejection_count=1000)
-    state, t = run_verification(lambda t: 100, status=status)
-    assert state is CONFIRMED and WINDOW_SECONDS < t <= 2 * WINDOW_SECONDS
-
-
-def test_confirmer_delays_a_persistent_fire_by_a_bounded_time():
-    expected_t = WINDOW_SECONDS + PARAMETERS.max_confirmer_delay_seconds
-    assert run_verification(lambda t: STRONG, refuses=lambda t: True) == (CONFIRMED, expected_t)
-
-
-def test_growing_fire_overrides_the_confirmer_early():
-    state, t = run_verification(lambda t: STRONG, refuses=lambda t: True, growth_rate=0.5)
-    assert state is CONFIRMED and WINDOW_SECONDS < t < 7
-
-
-def test_track_confirms_soon_after_the_confirmer_accepts_it():
-    assert run_verification(lambda t: STRONG, refuses=lambda t: t < 4.5) == (CONFIRMED, 5)
-
-
-def test_refused_track_that_fades_is_not_confirmed():
-    state, _ = run_verification(lambda t: STRONG if t < 8 else -1, refuses=lambda t: True)
-    assert state is SUPPRESSED
+@given(st.integers(1, 1000), st.floats(0.1, 4))
+def test_earlier_rejections_do_not_raise_the_required_evidence(rejection_count, margin):
+    status = replace(NEW_VERIFICATION, rejection_count=rejection_count)
+    assert run_verification(lambda t: margin, status=status) == run_verification(lambda t: margin)
 
 
 @given(st.lists(st.floats(-4, 4), min_size=1, max_size=30))

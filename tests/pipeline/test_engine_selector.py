@@ -86,9 +86,15 @@ def test_hazard_that_engine_lacks_is_reported(models, settings, status, monitore
     assert camera.get_health(Component.COVERAGE).status == status
 
 
-def test_asvm_alarms_without_loading_onnx_runtime(tmp_path):
+def test_asvm_without_verify_alarms_without_loading_onnx_runtime(tmp_path):
+    (config_path := tmp_path / "node.yaml").write_text(
+        "node: test\nmqtt: {url: mqtt://127.0.0.1}\n"
+        "cameras: {dock: {url: rtsp://127.0.0.1/dock, engine: asvm, verify: false}}"
+    )
     path = render_video(tmp_path / "fire.mp4", FIRE_SCENE, 5)
     command = [sys.executable, "-X", "importtime", "-m", "firewatchd", "scan", "--json", path]
-    process = subprocess.run([*command, "--engine", "asvm"], capture_output=True, text=True)
+    process = subprocess.run(
+        [*command, "-c", config_path, "--camera", "dock"], capture_output=True, text=True
+    )
     assert '"hazard": "flame"' in process.stdout
     assert "pywt" in process.stderr and "onnxruntime" not in process.stderr

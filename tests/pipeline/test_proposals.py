@@ -6,7 +6,7 @@ import pytest
 
 from firewatchd.pipeline.parameters import ProposalParameters
 from firewatchd.pipeline.proposal_stage import ProposalScheduler
-from firewatchd.pipeline.track import CandidateSource
+from firewatchd.pipeline.track import Cue
 from firewatchd.vision.proposal import Proposal
 from tests.support.pipeline_harness import create_polygon
 from tests.support.stub_models import StubModels, create_scene, create_stub_camera, draw_flame
@@ -39,21 +39,21 @@ def render_passing_object(t):
 
 
 def run_without_detections(scene, end_t, **settings):
-    """Returns the time of the first alarm, and the sources of all tracks until then."""
-    models, sources = StubModels(), set()
+    """Returns the time of the first alarm, and the cues of all tracks until then."""
+    models, cues = StubModels(), set()
     models.detector.min_size = 10_000
     camera = create_stub_camera(scene, models, **settings)
     while camera.now < end_t:
         result = camera.process_next_frame()
-        sources |= {track.source for track in camera.pipeline.tracks}
+        cues |= {track.cue for track in camera.pipeline.tracks}
         if any(each.stage == "alarm" for each in result.detections):
-            return camera.now, sources
-    return None, sources
+            return camera.now, cues
+    return None, cues
 
 
 def test_new_saturated_blob_alarms_without_engine():
-    alarm_t, sources = run_without_detections(render_infrared_flame, 15)
-    assert alarm_t <= 5 + 3.3 and sources == {CandidateSource.SATURATED_BLOB}
+    alarm_t, cues = run_without_detections(render_infrared_flame, 15)
+    assert alarm_t <= 5 + 3.3 and cues == {Cue.SATURATED_BLOB}
 
 
 def test_static_blob_and_masked_blob_start_no_track():
@@ -63,8 +63,8 @@ def test_static_blob_and_masked_blob_start_no_track():
 
 
 def test_plume_alarms_without_engine_only_on_fixed_view():
-    alarm_t, sources = run_without_detections(render_plume, 20)
-    assert alarm_t and sources == {CandidateSource.SMOKE_REGION}
+    alarm_t, cues = run_without_detections(render_plume, 20)
+    assert alarm_t and cues == {Cue.SMOKE_REGION}
     assert run_without_detections(render_plume, 14, fixed_view=False) == (None, set())
 
 
@@ -80,13 +80,38 @@ def test_fog_and_solid_object_start_no_track(scene):
     assert run_without_detections(scene, 24) == (None, set())
 
 
-def test_flash_fire_over_most_of_image_alarms_without_engine():
-    def draw(image, t):
-        for x in range(40, 480, 100):
-            draw_flame(image, t, (x, 268), height=260)
+def draw_room_fire(image, t):
+    for x in range(40, 480, 100):
+        draw_flame(image, t, (x, 268), height=260)
 
-    alarm_t, sources = run_without_detections(create_scene(draw, onset_t=5), 15)
-    assert alarm_t <= 5 + 3.3 and CandidateSource.FLASH in sources
+
+def test_fire_over_most_of_image_alarms_without_engine():
+    alarm_t, cues = run_without_detections(create_scene(draw_room_fire, onset_t=5), 15)
+    assert alarm_t <= 5 + 5 and Cue.VIEW_CHANGE in cues
+
+
+@pytest.mark.parametrize("delay", [{}, {"delay": "60s"}])
+def test_masked_fire_is_blanked_in_the_whole_frame(delay):
+    masks = {"furnace": create_polygon(0, 0, 0.5, 1, **delay)}
+    scene = create_scene(lambda image, t: draw_room_fire(image[:, :230], t), onset_t=5)
+    assert Cue.VIEW_CHANGE in run_without_detections(scene, 15)[1]
+    assert Cue.VIEW_CHANGE not in run_without_detections(scene, 15, masks=masks)[1]
+
+
+@pytest.mark.parametrize(
+    ("get_gain", "expected_counts"),
+    [
+        (lambda t: 1, [0]),
+        (lambda t: 1.6 if 9 < t < 11 else 1, [0]),
+        (lambda t: 1.6 if t > 9 else 1, [1]),
+        (lambda t: 1.6 if t % 8 > 3 else 1, range(3, 8)),
+    ],
+)
+def test_whole_frame_is_scored_once_after_a_lasting_change(get_gain, expected_counts):
+    models = StubModels()
+    camera = create_stub_camera(lambda t: cv2.convertScaleAbs(TEXTURE, alpha=get_gain(t)), models)
+    assert camera.wait_for_alarm(120) is None
+    assert len(models.confirmer.crops) in expected_counts
 
 
 def test_recurring_proposals_are_rate_limited_and_do_not_delay_novel_one():

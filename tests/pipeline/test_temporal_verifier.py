@@ -1,4 +1,4 @@
-"""The motion features, and the stage that applies the bundled temporal model and the confirmer."""
+"""The motion features, and the bundled temporal model in the pipeline."""
 
 from dataclasses import replace
 
@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firewatchd.core.errors import ModelError
 from firewatchd.core.health import Component, HealthStatus
-from firewatchd.pipeline.confirmation_parameters import ConfirmationParameters
 from firewatchd.pipeline.motion_features import compute_motion_features
+from firewatchd.pipeline.track_history import select_motion_window
 from firewatchd.pipeline.track_sequence import TrackSequence
 from firewatchd.pipeline.track_window import select_window
 from tests.support.patch_library import draw_tongues
@@ -20,13 +19,9 @@ from tests.support.stub_models import (
     FLAME_COLOR,
     StubModels,
     create_scene,
-    create_stub_camera,
     draw_flame,
     draw_lamp,
-    draw_smoke,
 )
-
-MAX_CONFIRMER_DELAY_SECONDS = ConfirmationParameters().max_confirmer_delay_seconds
 
 
 def create_sequence(images):
@@ -54,11 +49,12 @@ def test_rigid_motion_and_brightness_leave_a_small_residual():
     assert flame["intensity_next"] > 3 * still["intensity_next"]
 
 
-def test_repeated_frames_do_not_hide_flicker():
-    flames = create_flame_images(5)
-    repeated = [image for image in flames for _ in range(2)]
-    once, twice = (compute_motion_features(create_sequence(each)) for each in (flames, repeated))
-    assert twice["detail_next"] == once["detail_next"]
+def test_repeated_frames_are_left_out_even_if_an_encoder_refines_them():
+    flames, rng = create_flame_images(3), np.random.default_rng(0)
+    noise = rng.integers(0, 3, (5, *flames[0].shape), np.uint8)
+    repeated = [cv2.add(image, each) for image in flames for each in noise]
+    window = select_motion_window(create_sequence(repeated), 2.6)
+    assert window.times == pytest.approx([0, 1, 2])
 
 
 @settings(max_examples=25)
@@ -117,74 +113,20 @@ def test_rigid_object_does_not_alarm_however_confident_the_detector_is(draw):
     assert SimulatedCamera(create_scene(draw), StubModels()).wait_for_alarm(12) is None
 
 
-def test_failed_temporal_model_is_a_fault_and_a_fire_still_alarms():
+@pytest.mark.parametrize("repeat_seconds", [0.5, 1.0, 1.4])
+def test_flame_alarms_on_a_stream_that_repeats_its_frames(repeat_seconds):
+    scene = create_scene(lambda image, t: draw_flame(image, t // repeat_seconds))
+    assert SimulatedCamera(scene, StubModels()).wait_for_alarm(5)
+
+
+@pytest.mark.parametrize("model", ["temporal", "decision", "confirmer"])
+def test_failed_model_is_a_fault_and_a_fire_still_alarms(model):
     models = StubModels()
-    models.errors["temporal"] = "temporal.npz: this temporal model is damaged"
+    models.errors[model] = f"this {model} model is damaged"
     camera = SimulatedCamera(create_scene(draw_flame, onset_t=4), models)
     camera.process_next_frame()
     assert camera.get_health(Component.INFERENCE).reason == "model_failed"
     assert camera.wait_for_alarm(8)
     models.errors.clear()
-    camera.process_next_frame()
-    assert camera.get_health(Component.INFERENCE).status is HealthStatus.OK
-
-
-class FakeConfirmer:
-    def __init__(self, logit):
-        self.logit, self.crop_counts = logit, []
-
-    def score_crops(self, crops):
-        if self.logit is None:
-            raise ModelError("confirmer.onnx returned NaN")
-        self.crop_counts.append(len(crops))
-        return np.full((len(crops), 2), self.logit)
-
-
-def create_confirmer_camera(draw, logit, transform=lambda image: image, **arguments):
-    models, confirmer, scene = StubModels(), FakeConfirmer(logit), create_scene(draw)
-    models.get_confirmer = lambda: confirmer
-    return create_stub_camera(lambda t: transform(scene(t)), models, **arguments), confirmer
-
-
-def test_confirmer_runs_once_on_six_crops_just_before_the_alarm():
-    camera, confirmer = create_confirmer_camera(draw_flame, logit=1)
-    camera.run_until(2.3)
-    assert confirmer.crop_counts == []
-    assert camera.wait_for_alarm(3) and confirmer.crop_counts == [6]
-
-
-def test_confirmer_never_runs_on_a_rejected_track():
-    camera, confirmer = create_confirmer_camera(lambda image, t: draw_lamp(image), logit=1)
-    camera.run_until(40)
-    assert confirmer.crop_counts == []
-
-
-def test_confirmer_delays_a_persistent_fire_and_does_not_silence_it():
-    camera, _ = create_confirmer_camera(draw_flame, logit=-9)
-    assert camera.wait_for_alarm(30) == pytest.approx(MAX_CONFIRMER_DELAY_SECONDS + 3, abs=1)
-
-
-def convert_red_to_gray(image):
-    return np.repeat(image[..., 2:], 3, 2)
-
-
-@pytest.mark.parametrize(
-    ("draw", "arguments"),
-    [
-        (draw_flame, {"transform": convert_red_to_gray, "hazards": ["flame"]}),
-        (draw_flame, {"verify": False}),
-        (draw_smoke, {"hazards": ["smoke"]}),
-    ],
-)
-def test_confirmer_judges_only_flames_in_color(draw, arguments):
-    camera, confirmer = create_confirmer_camera(draw, logit=-9, **arguments)
-    assert camera.wait_for_alarm(8) and confirmer.crop_counts == []
-
-
-def test_confirmer_that_fails_to_run_is_a_fault_and_the_alarm_is_on_time():
-    camera, confirmer = create_confirmer_camera(draw_flame, logit=None)
-    assert camera.wait_for_alarm(3)
-    assert "without the confirmer" in camera.get_health(Component.INFERENCE).detail
-    confirmer.logit = 1
     camera.process_next_frame()
     assert camera.get_health(Component.INFERENCE).status is HealthStatus.OK

@@ -1,5 +1,6 @@
 """An `InferenceBackend` that runs on the CPU under another name, and fails on request."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,3 +45,20 @@ class FakeClock:
 
     def __call__(self):
         return self.now
+
+
+class DeferredJobRunner:
+    """A `JobRunner` whose jobs wait for `run_jobs`, as if its thread were busy."""
+
+    def __init__(self):
+        self.jobs = []
+
+    def submit_job(self, job, priority):
+        self.jobs.append((job, future := Future()))
+        return future
+
+    def run_jobs(self):
+        for job, future in self.jobs:
+            if future.set_running_or_notify_cancel():
+                future.set_result(job())
+        self.jobs.clear()

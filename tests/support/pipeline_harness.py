@@ -24,12 +24,12 @@ class SimulatedCamera:
         dense_scene=None,
         frame_rate=10,
         parameters=DEFAULT_PARAMETERS,
-        temporal_verifier=None,
+        scorer=None,
         adaptation=None,
         **settings,
     ):
         self.pipeline = CameraPipeline(
-            DetectionSettings(**settings), models, None, adaptation, parameters, temporal_verifier
+            DetectionSettings(**settings), models, None, adaptation, parameters, scorer
         )
         self._scene, self._dense_scene = scene, dense_scene or scene
         self._frame_rate = frame_rate

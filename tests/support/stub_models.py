@@ -9,14 +9,19 @@ import numpy as np
 from firewatchd.core.detections import FLAME, SMOKE
 from firewatchd.core.errors import ModelError
 from firewatchd.inference.bundled_models import MODELS_DIRECTORY
+from firewatchd.inference.confirmer import SemanticScore
+from firewatchd.inference.decision_model import DecisionModel
 from firewatchd.inference.detector import Detector
+from firewatchd.inference.job_runner import InlineJobRunner
 from firewatchd.inference.temporal_model import TemporalModel
-from firewatchd.pipeline.temporal_verifier import TrackScore
+from firewatchd.pipeline.track_scorer import TrackScore
 from firewatchd.pipeline.track_status import TrackFeatures
+from firewatchd.vision.crops import SEMANTIC_FORMAT
 from firewatchd.vision.score_fusion import ScoreCalibration
 from tests.support.pipeline_harness import SimulatedCamera
 
 BUNDLED_TEMPORAL_MODEL = TemporalModel.load(MODELS_DIRECTORY / "temporal.npz")
+BUNDLED_DECISION_MODEL = DecisionModel.load(MODELS_DIRECTORY / "decision.npz")
 IMAGE_WH = (480, 270)
 FLAME_COLOR, SMOKE_COLOR = (20, 150, 255), (255, 170, 130)
 MAX_BOX_COUNT = 64
@@ -58,8 +63,21 @@ class StubCropClassifier:
         self.crop_count += len(crops)
         return np.full((len(crops), 2), 2, np.float32), np.zeros((len(crops), 4), np.float32)
 
-    def score_crops(self, crops):
-        return np.full((len(crops), 2), 2, np.float32)
+
+class StubConfirmer:
+    """Gives `logit` to a crop with red or blue pixels, as `StubDetector` does, and else -5."""
+
+    crop_format = SEMANTIC_FORMAT
+
+    def __init__(self):
+        self.logit, self.crops, self.error = 5.0, [], None
+
+    def score_crop(self, crop):
+        if self.error:
+            raise ModelError(self.error)
+        self.crops.append(crop)
+        logits = tuple(self.logit if (crop[..., each] > 200).any() else -5.0 for each in (2, 0))
+        return SemanticScore(logits, ("a fire", "a plume"))
 
 
 class StubModels:
@@ -69,6 +87,7 @@ class StubModels:
 
     def __init__(self, svm=None):
         self.detector, self.verifier, self.svm = StubDetector(), StubCropClassifier(), svm
+        self.confirmer, self.job_runner = StubConfirmer(), InlineJobRunner()
         self.errors = {}
 
     def get_detector(self):
@@ -78,10 +97,13 @@ class StubModels:
         return self._get_model("verifier", self.verifier)
 
     def get_confirmer(self):
-        return self._get_model("confirmer", StubCropClassifier())
+        return self._get_model("confirmer", self.confirmer)
 
     def get_temporal_model(self):
         return self._get_model("temporal", BUNDLED_TEMPORAL_MODEL)
+
+    def get_decision_model(self):
+        return self._get_model("decision", BUNDLED_DECISION_MODEL)
 
     def get_svm(self):
         return self._get_model("svm", self.svm)
@@ -92,10 +114,10 @@ class StubModels:
         return model
 
 
-class StubTemporalVerifier:
+class StubScorer:
     """Accepts a track whose crops keep changing over the window, and rejects any other."""
 
-    def score_track(self, track, window_seconds):
+    def score_track(self, track, frame, regions, window_seconds):
         recent = [
             each for each in track.observations if each.t >= track.latest.t - window_seconds - 0.5
         ]
@@ -139,6 +161,4 @@ def create_scene(draw, onset_t=0.0):
 
 
 def create_stub_camera(scene, models=None, **arguments):
-    return SimulatedCamera(
-        scene, models or StubModels(), temporal_verifier=StubTemporalVerifier(), **arguments
-    )
+    return SimulatedCamera(scene, models or StubModels(), scorer=StubScorer(), **arguments)

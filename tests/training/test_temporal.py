@@ -2,19 +2,25 @@
 
 import json
 import pickle
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from firewatchd.capture.video_writer import VideoWriter
 from firewatchd.commissioning.demo.synthetic_scenes import create_store_scene
+from firewatchd.core.digests import compute_file_digest
 from firewatchd.core.errors import ModelError
+from firewatchd.inference.decision_model import INPUT_NAMES, DecisionModel, Evidence
 from firewatchd.inference.temporal_model import TemporalModel
+from firewatchd.pipeline.motion_features import compute_motion_features
 from firewatchd.training.temporal import fitting
 from firewatchd.training.temporal.dataset import DatasetConfig
+from firewatchd.training.temporal.decision_fitting import cross_validate_decision, fit_stage_sets
 from firewatchd.training.temporal.examples import Example, create_generated_examples
 from firewatchd.training.temporal.generated_tracks import generate_track
-from firewatchd.training.temporal.train import fit_temporal_model, train_temporal
+from firewatchd.training.temporal.train import add_motion_logits, fit_models, train_temporal
 from tests.support.patch_library import create_patch_library
 
 
@@ -30,9 +36,12 @@ def create_examples(count=600):
     for index in range(count):
         label, fold = bool(rng.integers(2)), index % 2
         features = {"signal": rng.normal(2 * label), "leak": float(label ^ fold)}
-        inputs = np.array([rng.uniform(0.3 * label, 0.7 + 0.3 * label), 1])
         hazard = "flame" if index % 4 < 2 else "smoke"
-        examples.append(Example(hazard, label, fold, "clip", "detector", 12, features, inputs))
+        confidence = rng.uniform(0.3 * label, 0.7 + 0.3 * label)
+        evidence = Evidence(hazard, "detector", confidence, rng.normal(label), None, 50, False)
+        examples.append(
+            Example(hazard, label, fold, str(index), "detector", 12, features, evidence)
+        )
     return examples
 
 
@@ -45,18 +54,21 @@ def test_exported_trees_equal_the_classifier():
 
 
 def test_cross_validation_gives_no_credit_for_what_holds_only_within_a_fold():
-    assert fit_temporal_model(create_examples(), 0)[1]["flame, detector"]["motion AUC"] < 0.5
+    assert fit_models(create_examples(), 0)[2]["flame, motion, mined"]["AUC"] < 0.5
 
 
-def test_calibration_matches_the_frequency_of_fires():
+def test_no_score_gets_a_negative_weight_even_if_the_data_suggests_it():
+    examples = [replace(each, is_positive=not each.is_positive) for each in create_examples()]
+    logits = np.array([example.features["signal"] for example in examples])
+    for weights in fit_stage_sets(add_motion_logits(examples, logits)).values():
+        by_name = dict(zip(INPUT_NAMES, weights, strict=True))
+        assert min(value for name, value in by_name.items() if "bias" not in name) >= 0
+
+
+def test_decision_matches_the_frequency_of_fires_out_of_fold():
     examples = create_examples(4000)
     motion_logits = np.array([4 * (example.features["signal"] - 1) for example in examples])
-    weights = fitting.fit_calibration(examples, motion_logits)
-    model = TemporalModel([], {}, {"flame": {"detector": weights}})
-    logits = [
-        model.calibrate_logit("flame", "detector", logit, example.score_inputs)
-        for logit, example in zip(motion_logits, examples, strict=True)
-    ]
+    logits = cross_validate_decision(add_motion_logits(examples, motion_logits), "all")
     probabilities = 1 / (1 + np.exp(-np.array(logits)))
     labels = np.array([example.is_positive for example in examples])
     for low in (0, 1 / 3, 2 / 3):
@@ -75,7 +87,7 @@ def test_trees_learn_to_separate_generated_flames_from_nuisances():
 
 
 def test_model_file_round_trips_and_a_truncated_one_is_refused(tmp_path):
-    model, path = fit_temporal_model(create_examples(), 0)[0], tmp_path / "temporal.npz"
+    model, path = fit_models(create_examples(), 0)[0], tmp_path / "temporal.npz"
     path.write_bytes(model.serialize())
     features = {"signal": 1.5, "leak": 0}
     loaded_logit = TemporalModel.load(path).compute_motion_logit("smoke", features)
@@ -83,6 +95,12 @@ def test_model_file_round_trips_and_a_truncated_one_is_refused(tmp_path):
     path.write_bytes(model.serialize()[:-100])
     with pytest.raises(ModelError, match="damaged"):
         TemporalModel.load(path)
+
+
+def test_temporal_model_that_e3ccdcc_wrote_scores_current_features():
+    model = TemporalModel.load(Path(__file__).parents[1] / "fixtures/e3ccdcc/temporal.npz")
+    track = generate_track(create_patch_library(), "flame", np.random.default_rng(0))
+    assert np.isfinite(model.compute_motion_logit("flame", compute_motion_features(track.sequence)))
 
 
 def test_train_names_the_footage_that_is_missing(run_cli, tmp_path):
@@ -108,12 +126,16 @@ def test_training_run_writes_a_model_and_resumes_from_its_cache(tmp_path, monkey
         rows.append(f"{index}.mp4,{label}")
     (tmp_path / "clips.csv").write_text("\n".join(rows))
     config, run = DatasetConfig(0, 2, 1, 8, 8, clips_per_chunk=1), tmp_path / "run"
-    content = TemporalModel.load(train_temporal([tmp_path], run, config))
-    assert json.loads((run / "scores.json").read_text())["flame, generated"]["positives"] > 0
-    mined = [e for path in (run / "mined").glob("0-*") for e in pickle.loads(path.read_bytes())]
+    train_temporal([tmp_path], run, config)
+    decision = DecisionModel.load(run / "decision.npz")
+    assert decision.fitted_to["temporal.npz"] == compute_file_digest(run / "temporal.npz")
+    assert (
+        json.loads((run / "scores.json").read_text())["flame, motion, generated"]["positives"] > 0
+    )
+    mined = [e for path in run.glob("*/confirmer-*/0-*") for e in pickle.loads(path.read_bytes())]
     assert mined and all(example.is_positive for example in mined)
 
     for video in tmp_path.glob("*.mp4"):
         video.write_bytes(b"")
-    resumed = TemporalModel.load(train_temporal([tmp_path], run, config))
-    assert resumed.calibrations == content.calibrations
+    train_temporal([tmp_path], run, config)
+    assert DecisionModel.load(run / "decision.npz").weights == decision.weights

@@ -44,6 +44,9 @@ def command(
     mining_samples_per_image: Annotated[
         int, Option("--scenes", min=1, help="Augmented samples per image to mine crops from.")
     ] = 3,
+    max_crop_count: Annotated[
+        int | None, Option("--crops", min=1, help="Stop mining at about this many crops.")
+    ] = None,
     image_size: Annotated[
         int, Option("--size", min=96, help="The input size in pixels, a multiple of 32.")
     ] = 320,
@@ -92,6 +95,7 @@ def command(
         teacher_weights=teacher_weights,
         mining_weights=mining_weights,
         mining_samples_per_image=mining_samples_per_image,
+        max_crop_count=max_crop_count,
         pretrained=pretrained,
         split=split,
     )

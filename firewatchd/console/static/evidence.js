@@ -130,6 +130,7 @@ export async function openEvidence(eventId) {
     ".wide",
     `${capitalize(event.hazard ?? "fire")} at ${event.camera_name ?? getCameraName(event.camera)}`,
     h("p.muted", joinParts(formatDateTime(event.ts), event.zone && `zone ${event.zone}`, eventId)),
+    event.description && h("p", `Looks like ${event.description}.`),
     h(
       "div.evidence",
       h("figure", snapshotLink, h("figcaption", "At the detection.")),

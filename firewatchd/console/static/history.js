@@ -48,11 +48,12 @@ const EVENT_STATES = {
   restore: "normal",
 };
 
-const describeDetection = ({ hazard, confidence, zone }) =>
+const describeDetection = ({ hazard, confidence, zone, description }) =>
   joinParts(
     hazard && capitalize(hazard),
     confidence && formatPercent(confidence),
     zone && `zone ${zone}`,
+    description && `looks like ${description}`,
   );
 
 const formatSubject = (record) =>

@@ -17,6 +17,7 @@ from firewatchd.daemon.workers.background_writer import BackgroundFileWriter
 from firewatchd.daemon.workers.camera_runner import CameraRunner
 from firewatchd.daemon.workers.pipeline_factory import PipelineFactory
 from firewatchd.inference.backend import InferenceBackend
+from firewatchd.inference.job_runner import BackgroundJobRunner
 from firewatchd.inference.model_monitor import LOAD_TIMEOUT_SECONDS, ModelMonitor
 from firewatchd.inference.model_registry import ModelRegistry
 from firewatchd.inference.onnx_backend import OnnxBackend
@@ -137,7 +138,11 @@ class AnalysisWorker:
             for provider in list_candidate_providers(message.accelerator)
         ]
         models = ModelRegistry(
-            message.model, message.accelerator, self_test=True, backends=backends
+            message.model,
+            message.accelerator,
+            self_test=True,
+            backends=backends,
+            job_runner=BackgroundJobRunner(),
         )
         self._factory = self._create_factory(models)
         self._monitor = ModelMonitor(

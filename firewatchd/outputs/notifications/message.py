@@ -57,6 +57,7 @@ def build_message(event: Event, config: NodeConfig) -> Message:
         "Group": group,
         "Zone": event.zone,
         "Hazard": event.hazard,
+        "Looks like": event.description,
         "Confidence": event.confidence and f"{event.confidence:.2f}",
         "Reason": event.reason,
         "Detail": event.detail,

@@ -1,5 +1,7 @@
 """Pretrained backbones, and their input normalization."""
 
+from typing import Any
+
 import timm
 import torch
 from torch import Tensor, nn
@@ -16,12 +18,15 @@ DINOV2_CHANNELS, DINOV2_PATCH_SIZE = 384, 14
 class Normalize(nn.Module):
     """Converts (n, height, width, 3) uint8 BGR to (n, 3, height, width) standardized RGB."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        mean: tuple[float, ...] = timm.data.IMAGENET_DEFAULT_MEAN,
+        std: tuple[float, ...] = timm.data.IMAGENET_DEFAULT_STD,
+    ) -> None:
         super().__init__()
-        mean = torch.tensor(timm.data.IMAGENET_DEFAULT_MEAN)[:, None, None]
-        std = torch.tensor(timm.data.IMAGENET_DEFAULT_STD)[:, None, None]
-        self.register_buffer("scale", 1 / (255 * std), persistent=False)
-        self.register_buffer("shift", -mean / std, persistent=False)
+        means, deviations = torch.tensor([mean, std])[..., None, None]
+        self.register_buffer("scale", 1 / (255 * deviations), persistent=False)
+        self.register_buffer("shift", -means / deviations, persistent=False)
         self.register_buffer("rgb_indices", torch.tensor([2, 1, 0]), persistent=False)
 
     def forward(self, bgr: Tensor) -> Tensor:
@@ -53,17 +58,23 @@ class TimmBackbone(nn.Module):
         return self.net(images)
 
 
-def load_dinov2(name: str, pretrained: bool) -> nn.Module:
-    """Loads the DINOv2 model `name`: a Hugging Face repository or a local directory."""
-    from transformers import AutoConfig, AutoModel
+def load_hub_model(class_name: str, name: str) -> Any:
+    """Loads `name`, a Hugging Face repository or a local directory, as a `transformers` class."""
+    import transformers
 
     try:
-        if pretrained:
-            return AutoModel.from_pretrained(name, dtype=torch.float32)
-        return AutoModel.from_config(AutoConfig.from_pretrained(name))
-    except (OSError, ValueError) as error:
+        return getattr(transformers, class_name).from_pretrained(name, dtype="float32")
+    except (OSError, ValueError, RuntimeError) as error:
         reason = str(error).strip().partition("\n")[0]
-        raise UsageError(f"{name}: cannot load this DINOv2 model: {reason}") from None
+        raise UsageError(f"{name}: cannot load this model: {reason}") from None
+
+
+def load_dinov2(name: str, pretrained: bool) -> nn.Module:
+    from transformers import AutoModel
+
+    if pretrained:
+        return load_hub_model("AutoModel", name)
+    return AutoModel.from_config(load_hub_model("AutoConfig", name))
 
 
 class TeacherBackbone(nn.Module):

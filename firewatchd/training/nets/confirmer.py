@@ -1,58 +1,70 @@
-"""The confirmer: a frozen DINOv2 feature extractor, and a trained MLP head."""
+"""The semantic verifier: SigLIP 2's frozen image encoder, embedded prompts and a linear head."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from firewatchd.core.results import HAZARDS
-from firewatchd.training.nets.backbones import (
-    DINOV2_BACKBONE,
-    DINOV2_CHANNELS,
-    DINOV2_PATCH_SIZE,
-    Normalize,
-    load_dinov2,
-)
+from firewatchd.training.nets.backbones import Normalize, load_hub_model
+from firewatchd.training.nets.prompts import PROMPT_TEMPLATE
 
-GRID_SIZE = 8
-"""Patches on each side of the input."""
-INPUT_SIZE = GRID_SIZE * DINOV2_PATCH_SIZE
-FEATURE_SIZE, HIDDEN_SIZE = 3 * DINOV2_CHANNELS, 256
+SIGLIP_ENCODER = "google/siglip2-base-patch16-224"
+EMBEDDING_SIZE = 768
+SIMILARITY_SCALE = 100.0
+"""Multiplies a cosine similarity to give a logit."""
+PROMPT_TOKEN_COUNT = 64
+"""The text encoder was trained on prompts that are padded to this length."""
 
 
-class ConfirmerEncoder(nn.Module):
-    """Maps (n, side, side, 3) uint8 BGR crops to (n, FEATURE_SIZE) features.
+class SiglipEncoder(nn.Module):
+    """Maps (n, 224, 224, 3) uint8 BGR crops to (n, EMBEDDING_SIZE) unit vectors."""
 
-    The features are the class token, the mean of the central 4x4 patch tokens (the candidate), and
-    the mean of all patch tokens (its context).
-    """
-
-    def __init__(self, backbone: str | None) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
-        self.normalize = Normalize()
-        self.transformer = load_dinov2(backbone or DINOV2_BACKBONE, pretrained=True)
-        # The input size is fixed, so the position embeddings are interpolated only once.
-        embeddings = self.transformer.embeddings
-        tokens = torch.zeros(1, 1 + GRID_SIZE**2, DINOV2_CHANNELS)
-        positions = embeddings.interpolate_pos_encoding(tokens, INPUT_SIZE, INPUT_SIZE)
-        embeddings.position_embeddings = nn.Parameter(positions.detach().clone())
+        self.normalize = Normalize(mean=(0.5,) * 3, std=(0.5,) * 3)
+        self.transformer = load_hub_model("SiglipModel", name).vision_model
         self.requires_grad_(False).eval()
 
     def forward(self, crops: Tensor) -> Tensor:
-        images = functional.interpolate(self.normalize(crops), (INPUT_SIZE,) * 2, mode="bilinear")
-        tokens = self.transformer(images).last_hidden_state
-        grid = tokens[:, 1:].unflatten(1, (GRID_SIZE, GRID_SIZE))
-        return torch.cat([tokens[:, 0], grid[:, 2:6, 2:6].mean((1, 2)), grid.mean((1, 2))], 1)
+        return functional.normalize(self.transformer(self.normalize(crops)).pooler_output, dim=1)
 
 
-class ConfirmerHead(nn.Sequential):
-    """Maps (n, FEATURE_SIZE) features to (n, hazards) logits. Only this part is stored."""
+class PromptHead(nn.Module):
+    """Maps (n, EMBEDDING_SIZE) embeddings to (n, hazards) logits. Only this part is stored.
 
-    def __init__(self) -> None:
-        super().__init__(
-            nn.BatchNorm1d(FEATURE_SIZE),
-            nn.Dropout(0.2),
-            nn.Linear(FEATURE_SIZE, HIDDEN_SIZE),
-            nn.ReLU(),
-            nn.Dropout(0.2),
-            nn.Linear(HIDDEN_SIZE, len(HAZARDS)),
+    The zero-shot score is the log-odds of a hazard's prompts against the other prompts. The flame
+    prompts count for smoke too, since most smoke is seen above a fire. Only flame has a trained
+    correction: one for smoke scores worse than the prompts on scenes that it did not see.
+    """
+
+    def __init__(self, prompts: Mapping[str, Sequence[str]]) -> None:
+        super().__init__()
+        self._texts = list(chain.from_iterable(prompts.values()))
+        self._flame_count = len(prompts["flame"])
+        self._fire_count = self._flame_count + len(prompts["smoke"])
+        self.register_buffer("prompt_embeddings", torch.zeros(len(self._texts), EMBEDDING_SIZE))
+        self.correction = nn.Linear(EMBEDDING_SIZE, 1)
+        nn.init.zeros_(self.correction.weight)
+        nn.init.zeros_(self.correction.bias)
+
+    @torch.no_grad()
+    def embed_prompts(self, encoder_name: str) -> None:
+        texts = [PROMPT_TEMPLATE.format(text).lower() for text in self._texts]
+        tokens = load_hub_model("AutoTokenizer", encoder_name)(
+            texts, padding="max_length", max_length=PROMPT_TOKEN_COUNT, return_tensors="pt"
         )
+        output = load_hub_model("SiglipModel", encoder_name).text_model(tokens["input_ids"])
+        self.prompt_embeddings.copy_(functional.normalize(output.pooler_output, dim=1))
+
+    def compute_similarities(self, embeddings: Tensor) -> Tensor:
+        """Returns (n, prompt_count) logits, in the order of `prompts`."""
+        return SIMILARITY_SCALE * functional.linear(embeddings, self.prompt_embeddings)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        similarities = self.compute_similarities(embeddings)
+        flame = similarities[:, : self._flame_count].logsumexp(1, keepdim=True)
+        fire = similarities[:, : self._fire_count].logsumexp(1, keepdim=True)
+        other = similarities[:, self._fire_count :].logsumexp(1, keepdim=True)
+        return torch.cat([flame + self.correction(embeddings), fire], 1) - other

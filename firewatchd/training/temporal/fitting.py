@@ -1,21 +1,14 @@
-"""Fits the trees on motion features, and the calibration on their cross-validated logits."""
+"""Fits the temporal verifier's trees on motion features."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from firewatchd.inference.temporal_model import build_calibration_inputs
 from firewatchd.training.temporal.examples import Example
 from firewatchd.vision.tree_ensemble import TreeEnsemble
 
 TREE_COUNT, TREE_DEPTH = 300, 5
-PRIOR_WEIGHTS = np.array([1.0, 6.0, 1.0, -4.0])
-"""The calibration of a source without examples. Those with few are pulled toward it."""
-PRIOR_PRECISIONS = np.array([4.0, 0.1, 0.5, 0.05])
-MIN_WEIGHTS = (0.5, 0.0, 0.0, None)
-"""No input may count against a fire, and motion must always count."""
 
 
 def get_feature_matrix(examples: Sequence[Example]) -> np.ndarray:
@@ -67,28 +60,3 @@ def export_trees(classifier: HistGradientBoostingClassifier) -> TreeEnsemble:
         inner["num_threshold"].copy(),
         (leaves["value"] + bias).astype(np.float32),
     )
-
-
-def fit_calibration(examples: Sequence[Example], motion_logits: np.ndarray) -> list[float]:
-    """Returns the weights of a logistic regression on `build_calibration_inputs`.
-
-    The classes are balanced halfway, in log-odds: the clips understate how often a fire is found
-    by proposals alone, while the number of false candidates of each source is real.
-    """
-    inputs = np.reshape(
-        [
-            build_calibration_inputs(logit, example.score_inputs)
-            for example, logit in zip(examples, motion_logits, strict=True)
-        ],
-        (-1, len(PRIOR_WEIGHTS)),
-    )
-    signs = np.array([1 if example.is_positive else -1 for example in examples])
-    class_ratio = ((signs < 0).sum() + 1) / ((signs > 0).sum() + 1)
-    example_weights = class_ratio ** (signs / 4)
-
-    def compute_loss(weights: np.ndarray) -> float:
-        prior = PRIOR_PRECISIONS @ (weights - PRIOR_WEIGHTS) ** 2 / 2
-        return example_weights @ np.logaddexp(0, -signs * (inputs @ weights)) + prior
-
-    bounds = [(low, None) for low in MIN_WEIGHTS]
-    return minimize(compute_loss, PRIOR_WEIGHTS, bounds=bounds).x.round(3).tolist()

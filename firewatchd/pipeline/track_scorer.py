@@ -1,0 +1,155 @@
+"""Gathers a track's evidence from every stage, and scores it with the one decision."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from firewatchd.core.detections import compute_box_areas
+from firewatchd.core.errors import ModelError
+from firewatchd.core.frame import Frame
+from firewatchd.core.results import HAZARDS
+from firewatchd.inference.decision_model import MAX_SEMANTIC_LOGIT, Evidence
+from firewatchd.inference.model_registry import ModelRegistry
+from firewatchd.pipeline.motion_features import (
+    MIN_OBSERVATION_COUNT,
+    Features,
+    compute_motion_features,
+)
+from firewatchd.pipeline.region_filter import RegionFilter
+from firewatchd.pipeline.semantic_verifier import SemanticVerifier
+from firewatchd.pipeline.track import Cue, Track
+from firewatchd.pipeline.track_history import (
+    compute_crop_difference,
+    get_current_observations,
+    select_motion_window,
+    summarize_window,
+)
+from firewatchd.pipeline.track_sequence import TrackSequence
+from firewatchd.pipeline.track_status import TrackFeatures
+
+MAX_REPEAT_SECONDS = 1.5
+"""An image that stays the same for longer shows a static object, and not a stuttering stream."""
+MAX_RIGID_RESIDUAL, MAX_RIGID_MOTION_LOGIT = 0.15, -2.0
+"""An object is rigid if its crops explain each other this well, and its motion logit agrees."""
+RIGID_MARGIN = 1.0
+"""How far at least a rigid object's logit stays under the threshold."""
+MIN_RESCORE_DIFFERENCE = 6.0
+"""In gray levels. A track goes to the semantic verifier again once its crop differs this much."""
+MAX_SEMANTIC_WAIT_SECONDS = 5.0
+"""In stream time. After it, a track is decided without the semantic verifier."""
+FALLBACK_CONFIDENCE, FALLBACK_LOGIT_SLOPE = 0.55, 20.0
+"""While the decision's file fails, the logit is the slope times the confidence above this."""
+
+
+@dataclass(frozen=True, slots=True)
+class TrackScore:
+    logit: float
+    """Of the calibrated probability that the track is a fire."""
+    features: TrackFeatures
+
+
+class TrackScorer(Protocol):
+    def score_track(
+        self, track: Track, frame: Frame, regions: RegionFilter, window_seconds: float
+    ) -> TrackScore | None:
+        """Scores the last `window_seconds` of a track with at least three observations.
+
+        `frame` is the newest. Returns None while the track waits for a stage.
+        """
+
+
+def compute_decision_logit(models: ModelRegistry, evidence: Evidence) -> float:
+    try:
+        return models.get_decision_model().compute_logit(evidence)
+    except ModelError:
+        return FALLBACK_LOGIT_SLOPE * (evidence.confidence - FALLBACK_CONFIDENCE)
+
+
+class TrainedScorer:
+    """A stage whose model fails is left out of the decision, so that alarms go on."""
+
+    def __init__(self, models: ModelRegistry, semantic_verifier: SemanticVerifier) -> None:
+        self._models, self._semantic = models, semantic_verifier
+
+    def score_track(
+        self, track: Track, frame: Frame, regions: RegionFilter, window_seconds: float
+    ) -> TrackScore | None:
+        features, threshold = (
+            summarize_window(track, window_seconds),
+            track.thresholds.decision_logit,
+        )
+        sequence = TrackSequence.from_observations(get_current_observations(track))
+        window = select_motion_window(sequence, window_seconds)
+        if (
+            track.latest.t - window.times[-1] > MAX_REPEAT_SECONDS
+            or not sequence.is_matched[-MIN_OBSERVATION_COUNT:].any()
+        ):
+            return TrackScore(-math.inf, features)
+        if len(window) < MIN_OBSERVATION_COUNT:
+            return TrackScore(threshold, features)
+        motion_features = compute_motion_features(window)
+        evidence = Evidence(
+            hazard=HAZARDS[track.hazard],
+            engine=track.engine,
+            confidence=features.mean_confidence,
+            semantic_logit=None,
+            motion_logit=self._compute_motion_logit(track, motion_features),
+            size=float(np.sqrt(compute_box_areas(track.get_stable_box()))),
+            is_infrared=track.is_infrared,
+        )
+        logit = compute_decision_logit(self._models, evidence)
+        if _is_rigid(evidence, motion_features):
+            return TrackScore(min(logit, threshold - RIGID_MARGIN), features)
+        if self._semantic.is_available:
+            best_logit = compute_decision_logit(
+                self._models, replace(evidence, semantic_logit=MAX_SEMANTIC_LOGIT)
+            )
+            if best_logit <= threshold:  # No semantic score could change the outcome.
+                return TrackScore(min(logit, best_logit), features)
+            self._update_semantic_scores(track, frame, regions, priority=best_logit)
+            is_waiting = self._semantic.check_deadline(track, frame.t, MAX_SEMANTIC_WAIT_SECONDS)
+            if is_waiting and track.semantic_logit is None:
+                return None
+            evidence = replace(evidence, semantic_logit=track.semantic_logit)
+            logit = compute_decision_logit(self._models, evidence)
+        return TrackScore(logit, features)
+
+    def _compute_motion_logit(self, track: Track, features: Features) -> float | None:
+        with suppress(ModelError):
+            model = self._models.get_temporal_model()
+            return model.compute_motion_logit(HAZARDS[track.hazard], features)
+        return None
+
+    def _update_semantic_scores(
+        self, track: Track, frame: Frame, regions: RegionFilter, priority: float
+    ) -> None:
+        if not self._semantic.is_pending(track) and _is_semantic_score_due(track):
+            track.start_semantic_request()
+            is_whole_view = track.cue is Cue.VIEW_CHANGE
+            hazard = None if is_whole_view else track.hazard
+            self._semantic.request_score(track, frame, track.box, regions, hazard, priority)
+        if score := self._semantic.take_score(track):
+            track.semantic_scores.append(score)
+
+
+def _is_rigid(evidence: Evidence, features: Features) -> bool:
+    """Whether the window shows one picture again and again, however much that looks like a fire."""
+    return (
+        features["detail_best_low"] < MAX_RIGID_RESIDUAL
+        and (evidence.motion_logit or 0) < MAX_RIGID_MOTION_LOGIT
+    )
+
+
+def _is_semantic_score_due(track: Track) -> bool:
+    """Once, and again when the track has changed: at most once in each window of a verification."""
+    previous, latest = track.semantic_observation, track.latest
+    if previous is None or not track.semantic_scores:
+        return True
+    is_same_verification = previous.t >= track.status.verification_start_t
+    if is_same_verification and latest.t - previous.t < track.thresholds.duration_seconds:
+        return False
+    difference = compute_crop_difference(previous.window_crop, latest.window_crop)
+    return difference >= MIN_RESCORE_DIFFERENCE
