@@ -13,13 +13,11 @@ from firewatchd.core.results import HAZARDS, EngineName, Hazard
 NPZ_KIND = "decision model"
 MIN_SEMANTIC_LOGIT, MAX_SEMANTIC_LOGIT, MAX_MOTION_LOGIT = -2.0, 5.0, 4.0
 """A stage's logit counts only this far, so that none is a veto."""
-SMALL_SIZES = (20.0, 40.0)
-"""In pixels. Between these box sizes, a single frame goes from ambiguous to reliable."""
 STAGE_SETS = ("all", "no_semantic", "no_motion", "engine_only")
 """Each has its own weights. `verify: false`, a still image and a failed model each lack a stage."""
 INPUT_NAMES = (
     *("detector", "asvm", "semantic", "motion", "bias"),
-    *(f"ambiguous_{name}" for name in ("detector", "asvm", "semantic", "motion", "bias")),
+    *(f"infrared_{name}" for name in ("detector", "asvm", "semantic", "motion", "bias")),
     "asvm_bias",
 )
 
@@ -34,8 +32,6 @@ class Evidence:
     """The detector's and the crop classifier's fused score, or the A-SVM's, from 0 to 1."""
     semantic_logit: float | None
     motion_logit: float | None
-    size: float
-    """The square root of the box's area, in pixels."""
     is_infrared: bool
 
     @property
@@ -43,7 +39,7 @@ class Evidence:
         return STAGE_SETS[(self.semantic_logit is None) + 2 * (self.motion_logit is None)]
 
     def build_inputs(self) -> np.ndarray:
-        """Returns the values of INPUT_NAMES. The two groups blend by size and by infrared."""
+        """Returns the values of INPUT_NAMES. Color and infrared have their own weights."""
         is_asvm = self.engine == "asvm"
         scores = np.array(
             [
@@ -54,8 +50,7 @@ class Evidence:
                 1,
             ]
         )
-        ambiguity = 1.0 if self.is_infrared else np.interp(self.size, SMALL_SIZES, (1, 0))
-        return np.array([*(1 - ambiguity) * scores, *ambiguity * scores, is_asvm])
+        return np.array([*scores * (not self.is_infrared), *scores * self.is_infrared, is_asvm])
 
 
 @dataclass(frozen=True, slots=True)

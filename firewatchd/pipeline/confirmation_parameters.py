@@ -38,7 +38,7 @@ class ConfirmationParameters:
     flame: ConfirmationThresholds = ConfirmationThresholds(
         duration_seconds=2.6,
         sample_interval_seconds=0.2,
-        activation_threshold=0.45,
+        activation_threshold=0.35,
         decision_logit=0.3,
         reject_margin=2.0,
         static_shape_change=0.06,
@@ -47,7 +47,7 @@ class ConfirmationParameters:
         duration_seconds=4.0,
         sample_interval_seconds=0.4,
         activation_threshold=0.4,
-        decision_logit=-0.4,
+        decision_logit=-0.7,
         reject_margin=2.0,
         static_shape_change=0.035,
     )

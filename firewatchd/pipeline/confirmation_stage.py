@@ -51,7 +51,7 @@ class ConfirmationStage:
     ) -> None:
         """Sets `track.status`, once all observations up to the newest `frame` are in."""
         policy = ConfirmationPolicy(self._parameters, track.thresholds)
-        summary, score = _summarize_track(track, frame.t, window_seconds), None
+        summary, score = summarize_track(track, frame.t, window_seconds), None
         if track.state is TrackState.VERIFYING and _is_score_due(track, summary):
             score = self._scorer.score_track(track, frame, regions, window_seconds)
         track.status = policy.compute_next_status(track.status, summary, score)
@@ -73,7 +73,7 @@ def _is_score_due(track: Track, summary: TrackSummary) -> bool:
     )
 
 
-def _summarize_track(track: Track, t: float, window_seconds: float) -> TrackSummary:
+def summarize_track(track: Track, t: float, window_seconds: float) -> TrackSummary:
     observations = get_current_observations(track)
     matched_times = [each.t for each in observations if each.is_matched]
     sample_count = window_seconds / track.thresholds.sample_interval_seconds

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from firewatchd.config.detection_settings import DetectionSettings
-from firewatchd.core.detections import Detections, compute_box_areas, compute_iou
+from firewatchd.core.detections import Detections, compute_iou
 from firewatchd.core.frame import Frame
 from firewatchd.core.results import HAZARDS, HazardDetection, Stage
 from firewatchd.inference.confirmer import SemanticScore
@@ -24,7 +24,8 @@ from firewatchd.vision.prefilter import is_infrared
 
 MIN_VERIFIED_CONFIDENCE = 0.3
 """A weaker candidate is rejected without a further model."""
-DECISION_LOGIT = 1.0
+DECISION_LOGIT = 0.3
+"""Chosen on `benchmarks.cctv_stills`, for under 1% of false positives."""
 MIN_SHARED_CROP_IOU = 0.5
 """Candidates whose crops overlap this much share one semantic score."""
 
@@ -106,7 +107,6 @@ class _ImageDecision:
             confidence=confidence,
             semantic_logit=MAX_SEMANTIC_LOGIT,
             motion_logit=None,
-            size=float(np.sqrt(compute_box_areas(box))),
             is_infrared=self._is_infrared,
         )
         threshold = DECISION_LOGIT + SENSITIVITY_LOGIT_OFFSETS[sensitivity]

@@ -3,15 +3,13 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
-import numpy as np
-
-from firewatchd.core.detections import compute_box_areas
 from firewatchd.core.errors import ModelError
 from firewatchd.core.frame import Frame
 from firewatchd.core.results import HAZARDS
-from firewatchd.inference.decision_model import MAX_SEMANTIC_LOGIT, Evidence
+from firewatchd.inference.decision_model import Evidence
 from firewatchd.inference.model_registry import ModelRegistry
 from firewatchd.pipeline.motion_features import (
     MIN_OBSERVATION_COUNT,
@@ -38,6 +36,13 @@ RIGID_MARGIN = 1.0
 """How far at least a rigid object's logit stays under the threshold."""
 MIN_RESCORE_DIFFERENCE = 6.0
 """In gray levels. A track goes to the semantic verifier again once its crop differs this much."""
+PLAUSIBLE_SEMANTIC_LOGIT = 2.0
+"""A track goes to the semantic verifier only if this score would put it over the threshold."""
+RESCORE_WINDOW_RATIO = 0.4
+"""The least time between two scores of a track that gathers evidence, so that one chance score
+does not confirm it. Any other track waits a whole window."""
+RESCORE_PRIORITY = -100.0
+"""Under that of any first score, for which an alarm may wait."""
 MAX_SEMANTIC_WAIT_SECONDS = 5.0
 """In stream time. After it, a track is decided without the semantic verifier."""
 FALLBACK_CONFIDENCE, FALLBACK_LOGIT_SLOPE = 0.55, 20.0
@@ -49,6 +54,8 @@ class TrackScore:
     logit: float
     """Of the calibrated probability that the track is a fire."""
     features: TrackFeatures
+    evidence: Evidence | None = None
+    """The decision's input. None if the logit is not the decision's, as for a static object."""
 
 
 class TrackScorer(Protocol):
@@ -97,25 +104,21 @@ class TrainedScorer:
             confidence=features.mean_confidence,
             semantic_logit=None,
             motion_logit=self._compute_motion_logit(track, motion_features),
-            size=float(np.sqrt(compute_box_areas(track.get_stable_box()))),
             is_infrared=track.is_infrared,
         )
-        logit = compute_decision_logit(self._models, evidence)
+        compute_logit = partial(compute_decision_logit, self._models)
         if _is_rigid(evidence, motion_features):
-            return TrackScore(min(logit, threshold - RIGID_MARGIN), features)
+            return TrackScore(min(compute_logit(evidence), threshold - RIGID_MARGIN), features)
         if self._semantic.is_available:
-            best_logit = compute_decision_logit(
-                self._models, replace(evidence, semantic_logit=MAX_SEMANTIC_LOGIT)
-            )
-            if best_logit <= threshold:  # No semantic score could change the outcome.
-                return TrackScore(min(logit, best_logit), features)
-            self._update_semantic_scores(track, frame, regions, priority=best_logit)
-            is_waiting = self._semantic.check_deadline(track, frame.t, MAX_SEMANTIC_WAIT_SECONDS)
-            if is_waiting and track.semantic_logit is None:
+            best_semantic_logit = max(PLAUSIBLE_SEMANTIC_LOGIT, track.semantic_logit or 0)
+            best_case = replace(evidence, semantic_logit=best_semantic_logit)
+            if (best_logit := compute_logit(best_case)) <= threshold:
+                evidence = min(evidence, best_case, key=compute_logit)
+            elif self._poll_semantic_verifier(track, frame, regions, priority=best_logit):
+                evidence = replace(evidence, semantic_logit=track.semantic_logit)
+            else:
                 return None
-            evidence = replace(evidence, semantic_logit=track.semantic_logit)
-            logit = compute_decision_logit(self._models, evidence)
-        return TrackScore(logit, features)
+        return TrackScore(compute_logit(evidence), features, evidence)
 
     def _compute_motion_logit(self, track: Track, features: Features) -> float | None:
         with suppress(ModelError):
@@ -123,16 +126,21 @@ class TrainedScorer:
             return model.compute_motion_logit(HAZARDS[track.hazard], features)
         return None
 
-    def _update_semantic_scores(
+    def _poll_semantic_verifier(
         self, track: Track, frame: Frame, regions: RegionFilter, priority: float
-    ) -> None:
+    ) -> bool:
+        """Requests and collects the track's scores. Returns False while it waits for its first."""
         if not self._semantic.is_pending(track) and _is_semantic_score_due(track):
             track.start_semantic_request()
             is_whole_view = track.cue is Cue.VIEW_CHANGE
             hazard = None if is_whole_view else track.hazard
+            priority = RESCORE_PRIORITY if track.semantic_scores else priority
             self._semantic.request_score(track, frame, track.box, regions, hazard, priority)
         if score := self._semantic.take_score(track):
             track.semantic_scores.append(score)
+        return bool(track.semantic_scores) or not self._semantic.check_deadline(
+            track, frame.t, MAX_SEMANTIC_WAIT_SECONDS
+        )
 
 
 def _is_rigid(evidence: Evidence, features: Features) -> bool:
@@ -144,12 +152,14 @@ def _is_rigid(evidence: Evidence, features: Features) -> bool:
 
 
 def _is_semantic_score_due(track: Track) -> bool:
-    """Once, and again when the track has changed: at most once in each window of a verification."""
+    """Once, and again when the track has changed, at a bounded rate within a verification."""
     previous, latest = track.semantic_observation, track.latest
     if previous is None or not track.semantic_scores:
         return True
     is_same_verification = previous.t >= track.status.verification_start_t
-    if is_same_verification and latest.t - previous.t < track.thresholds.duration_seconds:
+    window_ratio = RESCORE_WINDOW_RATIO if track.status.evidence else 1
+    interval_seconds = window_ratio * track.thresholds.duration_seconds
+    if is_same_verification and latest.t - previous.t < interval_seconds:
         return False
     difference = compute_crop_difference(previous.window_crop, latest.window_crop)
     return difference >= MIN_RESCORE_DIFFERENCE

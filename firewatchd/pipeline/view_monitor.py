@@ -1,5 +1,7 @@
 """Shows the whole frame to the semantic verifier when much of the view has changed."""
 
+import math
+
 import numpy as np
 
 from firewatchd.core.frame import Frame, Pixels
@@ -15,8 +17,10 @@ from firewatchd.vision.view_change import (
     reduce_to_grid,
 )
 
-REQUEST_PRIORITY = 0.0
-"""Below that of any track, which is a logit above the decision's threshold."""
+REQUEST_PRIORITY = -math.inf
+"""Below that of any track."""
+MIN_LOGIT_RISE, MIN_RISING_LOGIT = 1.0, -2.0
+"""A score that has risen this much, to at least this level, exempts the next from the budget."""
 
 
 class ViewMonitor:
@@ -27,6 +31,7 @@ class ViewMonitor:
         self._reference: ViewReference | None = None
         self._previous_grid: Pixels
         self._requested_grid: Pixels
+        self._previous_logit, self._is_rising = math.inf, False
         self.reset_budget()
 
     def reset_budget(self) -> None:
@@ -38,7 +43,7 @@ class ViewMonitor:
     def propose_track(
         self, frame: Frame, regions: RegionFilter, hazards: list[int], is_needed: bool
     ) -> TrackProposal | None:
-        """Adds a full scan's `frame`. Without `is_needed`, as during an alarm, it asks nothing."""
+        """Adds a full scan's `frame`. Without `is_needed`, it requests no new score."""
         grid = reduce_to_grid(frame)
         if self._reference is None:
             self._reference, self._previous_grid = ViewReference(grid), grid
@@ -52,13 +57,16 @@ class ViewMonitor:
             and is_needed
             and self._semantic.is_available
             and not self._semantic.is_pending(self)
-            and self._budget.try_acquire(frame.t)
+            and (self._is_rising or self._budget.try_acquire(frame.t))
         ):
             whole_frame, self._requested_grid = np.array((0, 0, *frame.resolution_wh)), grid
             self._semantic.request_score(self, frame, whole_frame, regions, None, REQUEST_PRIORITY)
         if not (score := self._semantic.take_score(self)):
             self._semantic.check_deadline(self, frame.t, self._parameters.view_interval_seconds)
             return None
+        logit = max(score.logits)
+        self._is_rising = logit >= max(self._previous_logit + MIN_LOGIT_RISE, MIN_RISING_LOGIT)
+        self._previous_logit = logit
         # The smoke score includes flames, so the first hazard that passes is the more specific.
         passed = [each for each in hazards if score.logits[each] >= self._parameters.min_view_logit]
         if not passed:

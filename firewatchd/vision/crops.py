@@ -18,6 +18,8 @@ SEMANTIC_CROP_SIZE = 224
 SEMANTIC_PADDING_FACTOR = 2.2
 MIN_SEMANTIC_CROP_RATIO = 0.12
 """Of the image's longer side. A smaller region shows too little to tell what an object is."""
+MAX_SEMANTIC_CONTEXT_SIZE = 128
+"""In pixels. That ratio asks for no more, or a small flame of a large image would vanish in it."""
 
 
 def fit_region(center_xy: ArrayLike, size_wh: ArrayLike, image_wh: tuple[int, int]) -> Region:
@@ -38,7 +40,7 @@ def compute_crop_region(xyxy: np.ndarray, image_wh: tuple[int, int]) -> Region:
 def compute_semantic_region(xyxy: np.ndarray, image_wh: tuple[int, int]) -> Region:
     """Returns the square around the (4,) box `xyxy`, as far as the image has room for it."""
     side = SEMANTIC_PADDING_FACTOR * (xyxy[2:] - xyxy[:2]).max()
-    side = max(side, MIN_SEMANTIC_CROP_RATIO * max(image_wh))
+    side = max(side, min(MIN_SEMANTIC_CROP_RATIO * max(image_wh), MAX_SEMANTIC_CONTEXT_SIZE))
     return fit_region((xyxy[:2] + xyxy[2:]) / 2, (side, side), image_wh)
 
 

@@ -22,7 +22,6 @@ EVIDENCE = st.builds(
     confidence=st.floats(0, 1),
     semantic_logit=LOGITS,
     motion_logit=LOGITS,
-    size=st.floats(1, 2000),
     is_infrared=st.booleans(),
 )
 STRONG = {"confidence": 0.9, "semantic_logit": 20, "motion_logit": 20}
@@ -45,7 +44,7 @@ def test_higher_score_never_lowers_the_logit(evidence, name, increase):
 @pytest.mark.parametrize("is_infrared", [False, True])
 @pytest.mark.parametrize("name", STRONG)
 def test_two_strong_stages_outweigh_the_third(hazard, is_infrared, name):
-    evidence = Evidence(hazard, "detector", size=100, is_infrared=is_infrared, **STRONG)
+    evidence = Evidence(hazard, "detector", is_infrared=is_infrared, **STRONG)
     assert compute_margin(replace(evidence, **{name: WEAK[name]})) > 0
 
 
@@ -53,7 +52,7 @@ def test_two_strong_stages_outweigh_the_third(hazard, is_infrared, name):
 @pytest.mark.parametrize("is_infrared", [False, True])
 @pytest.mark.parametrize("name", STRONG)
 def test_one_strong_stage_does_not_outweigh_the_others(hazard, is_infrared, name):
-    evidence = Evidence(hazard, "detector", size=100, is_infrared=is_infrared, **WEAK)
+    evidence = Evidence(hazard, "detector", is_infrared=is_infrared, **WEAK)
     assert compute_margin(replace(evidence, **{name: STRONG[name]})) < 0
 
 

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from firewatchd.inference.confirmer import SemanticScore
 from firewatchd.pipeline.parameters import ProposalParameters
 from firewatchd.pipeline.proposal_stage import ProposalScheduler
 from firewatchd.pipeline.track import Cue
@@ -112,6 +113,22 @@ def test_whole_frame_is_scored_once_after_a_lasting_change(get_gain, expected_co
     camera = create_stub_camera(lambda t: cv2.convertScaleAbs(TEXTURE, alpha=get_gain(t)), models)
     assert camera.wait_for_alarm(120) is None
     assert len(models.confirmer.crops) in expected_counts
+
+
+@pytest.mark.parametrize(("step", "expected_count"), [(0, 3), (1.2, 6)])
+def test_rising_whole_frame_score_is_exempt_from_the_budget(step, expected_count):
+    models = StubModels()
+    logits = np.minimum(-4 + step * np.arange(20), 0.9).tolist()
+    crops = models.confirmer.crops
+
+    def score_crop(crop):
+        crops.append(crop)
+        return SemanticScore((logits[len(crops) - 1],) * 2)
+
+    models.confirmer.score_crop = score_crop
+    camera = create_stub_camera(lambda t: np.full_like(TEXTURE, int(8 * t)), models)
+    camera.run_until(29)
+    assert len(crops) == expected_count
 
 
 def test_recurring_proposals_are_rate_limited_and_do_not_delay_novel_one():

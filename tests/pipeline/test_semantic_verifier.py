@@ -1,11 +1,13 @@
 """When the semantic verifier is asked, what it is shown, and how its answer counts."""
 
+from itertools import chain, repeat
 from types import SimpleNamespace
 
 import pytest
 
 from firewatchd.commissioning.demo.synthetic_scenes import create_store_scene
 from firewatchd.core.health import Component, HealthStatus
+from firewatchd.inference.confirmer import SemanticScore
 from firewatchd.inference.model_registry import ModelRegistry
 from firewatchd.pipeline.track_scorer import MAX_SEMANTIC_WAIT_SECONDS
 from tests.support.fake_backend import DeferredJobRunner
@@ -41,9 +43,9 @@ def models():
         (create_scene(draw_smoke), {}, "a plume"),
     ],
 )
-def test_each_hazard_and_engine_is_scored_once_and_described(models, scene, settings, description):
+def test_each_hazard_and_engine_is_scored_and_described(models, scene, settings, description):
     assert SimulatedCamera(scene, models, **settings).wait_for_alarm(8, description=description)
-    assert len(models.confirmer.crops) == 1
+    assert len(models.confirmer.crops) <= 3
 
 
 def test_verify_false_turns_it_off(models):
@@ -69,6 +71,25 @@ def test_score_of_an_earlier_object_does_not_count_against_a_fire_at_its_positio
     assert camera.wait_for_alarm(20) is None and models.confirmer.crops
     models.confirmer.logit = 2
     assert camera.wait_for_alarm(35)
+
+
+def test_one_chance_score_does_not_confirm_a_track(models):
+    models.get_decision_model = lambda: SimpleNamespace(
+        compute_logit=lambda evidence: evidence.semantic_logit or 0
+    )
+    logits = chain([1.2], repeat(-1.5))
+    models.confirmer.score_crop = lambda crop: SemanticScore((next(logits),) * 2)
+    assert SimulatedCamera(FLAME_SCENE, models).wait_for_alarm(12) is None
+
+
+def test_late_second_score_is_no_overload(models):
+    models.get_decision_model = lambda: SimpleNamespace(compute_logit=lambda evidence: 0.5)
+    models.job_runner = DeferredJobRunner()
+    camera = SimulatedCamera(FLAME_SCENE, models)
+    camera.run_until(1.5)
+    models.job_runner.run_jobs()
+    assert camera.wait_for_alarm(20, description="a fire") > 2 * MAX_SEMANTIC_WAIT_SECONDS
+    assert camera.get_health(Component.PIPELINE_LOAD).status is HealthStatus.OK
 
 
 def test_masked_burner_is_blanked_in_the_crop_of_its_neighbor(models):

@@ -38,7 +38,7 @@ def create_examples(count=600):
         features = {"signal": rng.normal(2 * label), "leak": float(label ^ fold)}
         hazard = "flame" if index % 4 < 2 else "smoke"
         confidence = rng.uniform(0.3 * label, 0.7 + 0.3 * label)
-        evidence = Evidence(hazard, "detector", confidence, rng.normal(label), None, 50, False)
+        evidence = Evidence(hazard, "detector", confidence, rng.normal(label), None, False)
         examples.append(
             Example(hazard, label, fold, str(index), "detector", 12, features, evidence)
         )

@@ -62,7 +62,7 @@ class DatasetConfig:
     fold_count: int = 4
     chunk_count: int = 2
     """For each fold. A chunk is the unit of caching."""
-    flame_tracks_per_chunk: int = 380
+    flame_tracks_per_chunk: int = 1800
     smoke_tracks_per_chunk: int = 100
     clips_per_chunk: int = 30
     """Whole generated clips, which the engines scan, so that the decision sees their scores."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import LinearConstraint, minimize
 
+from firewatchd.core.results import Hazard
 from firewatchd.inference.decision_model import INPUT_NAMES, STAGE_SETS, Evidence
 
 PRIOR_WEIGHTS = {"detector": 4.0, "asvm": 4.0, "semantic": 0.6, "motion": 0.6, "bias": -2.0}
@@ -19,7 +20,7 @@ EXAMPLES_PER_ORIGIN = 8.0
 
 STRONG_SCORES = {"confidence": 0.9, "semantic_logit": np.inf, "motion_logit": np.inf}
 WEAK_SCORES = {"confidence": 0.0, "semantic_logit": -np.inf, "motion_logit": -np.inf}
-MIN_MAJORITY_LOGIT, MAX_MINORITY_LOGIT = 1.0, -0.5
+MIN_MAJORITY_LOGIT, MAX_MINORITY_LOGITS = 1.0, {"flame": -0.5, "smoke": -0.8}
 """The bounds for two strong stages against a weak one, and for one against two."""
 
 
@@ -45,20 +46,20 @@ def build_input_matrix(examples: Sequence[LabeledEvidence], stage_set: str) -> n
     return np.reshape(rows, (-1, len(INPUT_NAMES)))
 
 
-def _build_majority_constraints() -> list[LinearConstraint]:
+def _build_majority_constraints(hazard: Hazard) -> list[LinearConstraint]:
     """Keeps any one stage from silencing the two others, and from alarming against them."""
 
     def build_rows(scores: dict[str, Any], exception: dict[str, Any]) -> list[np.ndarray]:
         return [
             Evidence(
-                "flame", "detector", size=np.inf, is_infrared=is_infrared, **scores | {name: value}
+                hazard, "detector", is_infrared=is_infrared, **scores | {name: value}
             ).build_inputs()
             for (name, value), is_infrared in product(exception.items(), (False, True))
         ]
 
     return [
         LinearConstraint(build_rows(STRONG_SCORES, WEAK_SCORES), lb=MIN_MAJORITY_LOGIT),
-        LinearConstraint(build_rows(WEAK_SCORES, STRONG_SCORES), ub=MAX_MINORITY_LOGIT),
+        LinearConstraint(build_rows(WEAK_SCORES, STRONG_SCORES), ub=MAX_MINORITY_LOGITS[hazard]),
     ]
 
 
@@ -69,7 +70,7 @@ def fit_weights(examples: Sequence[LabeledEvidence], stage_set: str) -> np.ndarr
     groups = [(each.origin, each.evidence.engine, each.evidence.is_infrared) for each in examples]
     group_sizes = Counter(groups)
     example_weights = np.array([min(EXAMPLES_PER_ORIGIN / group_sizes[each], 1) for each in groups])
-    names = [name.removeprefix("ambiguous_") for name in INPUT_NAMES]
+    names = [name.removeprefix("infrared_") for name in INPUT_NAMES]
     prior = np.array([PRIOR_WEIGHTS.get(name, 0.0) for name in names])
     deviations = np.array([PRIOR_DEVIATIONS.get(name, 1.0) for name in names])
 
@@ -78,7 +79,8 @@ def fit_weights(examples: Sequence[LabeledEvidence], stage_set: str) -> np.ndarr
         return example_weights @ np.logaddexp(0, -signs * (inputs @ weights)) + penalty
 
     bounds = [(None if name.endswith("bias") else 0, None) for name in names]
-    constraints = _build_majority_constraints() if stage_set == "all" else []
+    is_constrained = stage_set == "all" and examples
+    constraints = _build_majority_constraints(examples[0].evidence.hazard) if is_constrained else []
     return minimize(compute_loss, prior, method="SLSQP", bounds=bounds, constraints=constraints).x
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firewatchd.core.detections import compute_box_areas
 from firewatchd.core.results import HAZARDS, EngineName, Hazard
 from firewatchd.evaluation.track_mining import MinedTrack
 from firewatchd.inference.confirmer import Confirmer
@@ -89,7 +88,6 @@ def create_mined_examples(
                 confidence=float(recent.confidences.mean()),
                 semantic_logit=confirmer.score_crop(crop).logits[HAZARDS.index(track.hazard)],
                 motion_logit=None,
-                size=float(np.sqrt(np.median(compute_box_areas(recent.boxes)))),
                 is_infrared=track.is_infrared,
             )
         features = compute_motion_features(window)

@@ -9,6 +9,9 @@ from firewatchd.training.temporal.examples import Example
 from firewatchd.vision.tree_ensemble import TreeEnsemble
 
 TREE_COUNT, TREE_DEPTH = 300, 5
+MINED_WEIGHT = 4.0
+"""Of a mined example against a generated one. The many generated ones would otherwise make the
+trees worse on real tracks."""
 
 
 def get_feature_matrix(examples: Sequence[Example]) -> np.ndarray:
@@ -28,7 +31,9 @@ def fit_classifier(examples: Sequence[Example], seed: int) -> HistGradientBoosti
         early_stopping=False,
         random_state=seed,
     )
-    return classifier.fit(get_feature_matrix(examples), [each.is_positive for each in examples])
+    labels = [each.is_positive for each in examples]
+    weights = [MINED_WEIGHT if each.source else 1.0 for each in examples]
+    return classifier.fit(get_feature_matrix(examples), labels, weights)
 
 
 def cross_validate(examples: Sequence[Example], seed: int) -> np.ndarray:
