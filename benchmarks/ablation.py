@@ -19,7 +19,7 @@ from firewatchd.evaluation.scanner import Scanner
 from firewatchd.inference.decision_model import DecisionModel
 from firewatchd.pipeline.parameters import DEFAULT_PARAMETERS
 
-DEFAULT_CHECKS = ["real", "hard", "gray", "saturated", "small", "nuisances"]
+DEFAULT_CHECKS = ["real", "hard", "gray", "saturated", "small", "rendered", "nuisances"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,6 @@ VARIANTS = {
     "No tiles": partial(change_parameters, "cnn", uses_tiles=False),
     "No saturated-blob cue": partial(change_parameters, "proposals", saturated_blobs=False),
     "No smoke-region cue": partial(change_parameters, "proposals", smoke_regions=False),
-    "No fragment cue": partial(change_parameters, "proposals", fragments=False),
     "No view-change cue": partial(change_parameters, "proposals", view_changes=False),
     "No lookback": partial(change_parameters, "sampling", lookback_seconds=0),
     "`sensitivity: low`": partial(change_settings, sensitivity="low"),

@@ -28,6 +28,7 @@ SMALL_FLAME_COUNT = 24
 NUISANCE_COUNT, NUISANCE_SECONDS = 30, 30
 NUISANCE_SEED = 1_000_003
 """Training derives its seeds otherwise, so it has seen none of these clips."""
+RENDERED_SECONDS = 15
 SCREEN_WIDTH_RATIO, SCREEN_SECONDS = 0.25, 12
 
 
@@ -186,6 +187,16 @@ def write_nuisances(clips, output_directory):
         )
 
 
+def write_rendered_fires(clips, output_directory):
+    """Saturated flames and thin plumes, which the real clips lack, over the same scenes."""
+    scenes = list_fixed_clips(clips, is_positive=False)
+    for index, name in enumerate(["saturated_flame", "saturated_flame", "thin_smoke"] * 10):
+        rng = np.random.default_rng([NUISANCE_SEED + 1, index])
+        background = clip_files.read_frames(scenes[rng.integers(len(scenes))].path, 10, 384)
+        path = output_directory / f"{index:03}-{name}.mp4"
+        yield clip_files.write_generated_clip(path, name, {}, background, RENDERED_SECONDS, rng)
+
+
 def write_screens(is_playing, clips, output_directory):
     """Each fixed-camera fire in a dark bezel in a fire-free room: as video, or as one picture."""
     rooms = [c for c in list_fixed_clips(clips, False) if c.columns["light"] == "indoor"]
@@ -214,6 +225,7 @@ WRITERS = {
     "gray-negatives": partial(write_variants, list_negatives, convert_to_gray),
     "large-negatives": partial(write_variants, list_negatives, enlarge_frame),
     "nuisances": write_nuisances,
+    "rendered": write_rendered_fires,
     "posters": partial(write_screens, False),
     "screens": partial(write_screens, True),
 }

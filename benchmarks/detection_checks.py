@@ -38,6 +38,7 @@ CHECKS = [
     Check("gray-negatives", "Fire-free clips in gray"),
     Check("large-negatives", "Fire-free clips at 1080p"),
     Check("small", "Flames at 1% of the width"),
+    Check("rendered", "Rendered saturated flames and thin plumes"),
     Check("nuisances", "Generated nuisances"),
     Check("posters", "A still picture of a fire"),
     Check("screens", "A screen that plays a fire"),

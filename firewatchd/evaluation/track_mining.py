@@ -50,7 +50,7 @@ class MinedTrack:
     track_id: int
     hazard: Hazard
     source: str
-    """What started it: detector, asvm, saturated_blob, smoke_region or fragment."""
+    """What started it: detector, asvm, saturated_blob or smoke_region."""
     is_infrared: bool
     resolution_wh: tuple[int, int]
     sequence: TrackSequence

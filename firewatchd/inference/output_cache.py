@@ -22,7 +22,7 @@ class CachingSession:
     def __init__(self, session: InferenceSession, database_path: Path) -> None:
         self._session, self._lock = session, threading.Lock()
         self._database = sqlite3.connect(
-            database_path, LOCK_TIMEOUT_SECONDS, autocommit=True, check_same_thread=False
+            database_path, timeout=LOCK_TIMEOUT_SECONDS, autocommit=True, check_same_thread=False
         )
         self._database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"

@@ -157,10 +157,6 @@ class ProposalParameters:
     view_burst_count: PositiveInt = 3
     view_interval_seconds: PositiveFloat = 30.0
     """The mean time between scores of the whole frame, after `view_burst_count` of them."""
-    fragments: bool = True
-    """New flame-colored regions that touch a suppressed track, such as a lamp's."""
-    min_fragment_track_seconds: NonNegativeFloat = 5.0
-    """The age from which a suppressed track has fragments."""
     batch_size: PositiveInt = 3
     """The proposals that one full scan may start."""
     novel_seconds: PositiveFloat = 15.0

@@ -18,7 +18,6 @@ from firewatchd.pipeline.track_status import TrackState
 from firewatchd.pipeline.verification_budget import VerificationBudget
 from firewatchd.pipeline.view_monitor import ViewMonitor
 from firewatchd.vision.blob_proposer import BlobProposer
-from firewatchd.vision.fragment_proposer import FragmentProposer
 from firewatchd.vision.prefilter import PrefilterResult
 from firewatchd.vision.proposal import Proposal, Proposer
 from firewatchd.vision.smoke_proposer import SmokeProposer
@@ -94,8 +93,6 @@ class ProposalStage:
             self._proposers[Cue.SATURATED_BLOB] = BlobProposer()
         if parameters.smoke_regions and has_fixed_view:
             self._proposers[Cue.SMOKE_REGION] = SmokeProposer()
-        if parameters.fragments and has_fixed_view:
-            self._proposers[Cue.FRAGMENT] = FragmentProposer()
         self.view_monitor = ViewMonitor(parameters, semantic)
         self.reset_schedulers()
 
@@ -125,11 +122,10 @@ class ProposalStage:
             # The background model follows the scene while a profile turns its hazard off.
             proposed = proposer.propose_regions(prefiltered, frame.t)
             same_hazard = [track for track in tracks if track.hazard == hazard]
-            lacks_anchor = cue is Cue.FRAGMENT and not same_hazard
-            if hazard not in hazards or lacks_anchor or not (proposals := list(proposed)):
+            if hazard not in hazards or not (proposals := list(proposed)):
                 continue
             boxes = np.array([proposal.box for proposal in proposals])
-            is_eligible = self._find_eligible(boxes * scale, cue, same_hazard, frame.t)
+            is_eligible = _find_uncovered(boxes * scale, same_hazard)
             is_eligible &= ~regions.find_masked(boxes, hazard)
             proposals = list(compress(proposals, is_eligible))
             # Smoke takes long to verify and spreads slowly, so it always waits for the budget.
@@ -143,22 +139,12 @@ class ProposalStage:
                 match = TrackMatch(proposal.box * scale, 0.0, proposal.score)
                 yield TrackProposal(proposer, cue, hazard, match)
 
-    def _find_eligible(
-        self, boxes: np.ndarray, cue: Cue, tracks: Sequence[Track], t: float
-    ) -> NDArray[np.bool_]:
-        """Returns which of the (n, 4) `boxes`, in pixels, are not redundant beside `tracks`."""
-        is_eligible = np.ones(len(boxes), bool)
-        is_beside_suppressed = np.zeros(len(boxes), bool)
-        areas = compute_box_areas(boxes)
-        for track in tracks:
-            shared_areas = compute_intersections(boxes, track.box[None])[:, 0]
-            if track.state is TrackState.SUPPRESSED:
-                is_established = t - track.start_t >= self._parameters.min_fragment_track_seconds
-                is_smaller = areas < compute_box_areas(track.box) / 2
-                is_beside_suppressed |= (shared_areas > 0) & is_smaller & is_established
-            else:
-                is_eligible &= shared_areas <= COVERED_RATIO * areas
-        return is_eligible & is_beside_suppressed if cue is Cue.FRAGMENT else is_eligible
+
+def _find_uncovered(boxes: np.ndarray, tracks: Sequence[Track]) -> NDArray[np.bool_]:
+    """Returns which of the (n, 4) `boxes`, in pixels, are no part of an active one of `tracks`."""
+    active = [track.box for track in tracks if track.state is not TrackState.SUPPRESSED]
+    shared_areas = compute_intersections(boxes, np.reshape(active, (-1, 4))).max(1, initial=0)
+    return shared_areas <= COVERED_RATIO * compute_box_areas(boxes)
 
 
 def _get_cells(proposal: Proposal) -> tuple[slice, slice]:

@@ -30,7 +30,6 @@ class Cue(Enum):
 
     SATURATED_BLOB = auto()
     SMOKE_REGION = auto()
-    FRAGMENT = auto()
     VIEW_CHANGE = auto()
 
 
