@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
+from firewatchd.core.detections import compute_box_areas
 from firewatchd.core.errors import ModelError
 from firewatchd.core.frame import Frame
 from firewatchd.core.results import HAZARDS
-from firewatchd.inference.decision_model import Evidence
+from firewatchd.inference.decision_model import MAX_SEMANTIC_LOGIT, Evidence
 from firewatchd.inference.model_registry import ModelRegistry
 from firewatchd.pipeline.motion_features import (
     MIN_OBSERVATION_COUNT,
@@ -36,8 +39,9 @@ RIGID_MARGIN = 1.0
 """How far at least a rigid object's logit stays under the threshold."""
 MIN_RESCORE_DIFFERENCE = 6.0
 """In gray levels. A track goes to the semantic verifier again once its crop differs this much."""
-PLAUSIBLE_SEMANTIC_LOGIT = 2.0
-"""A track goes to the semantic verifier only if this score would put it over the threshold."""
+PLAUSIBLE_BOX_RATIOS, PLAUSIBLE_SEMANTIC_LOGITS = (0.05, 0.15), (2.0, MAX_SEMANTIC_LOGIT)
+"""The best semantic score to expect of a box, by its size over the image's longer side. A track
+goes to the semantic verifier only if that score would put it over the threshold."""
 RESCORE_WINDOW_RATIO = 0.4
 """The least time between two scores of a track that gathers evidence, so that one chance score
 does not confirm it. Any other track waits a whole window."""
@@ -110,8 +114,7 @@ class TrainedScorer:
         if _is_rigid(evidence, motion_features):
             return TrackScore(min(compute_logit(evidence), threshold - RIGID_MARGIN), features)
         if self._semantic.is_available:
-            best_semantic_logit = max(PLAUSIBLE_SEMANTIC_LOGIT, track.semantic_logit or 0)
-            best_case = replace(evidence, semantic_logit=best_semantic_logit)
+            best_case = replace(evidence, semantic_logit=_get_best_semantic_logit(track, frame))
             if (best_logit := compute_logit(best_case)) <= threshold:
                 evidence = min(evidence, best_case, key=compute_logit)
             elif self._poll_semantic_verifier(track, frame, regions, priority=best_logit):
@@ -141,6 +144,12 @@ class TrainedScorer:
         return bool(track.semantic_scores) or not self._semantic.check_deadline(
             track, frame.t, MAX_SEMANTIC_WAIT_SECONDS
         )
+
+
+def _get_best_semantic_logit(track: Track, frame: Frame) -> float:
+    box_ratio = np.sqrt(compute_box_areas(track.box)) / max(frame.resolution_wh)
+    logit = float(np.interp(box_ratio, PLAUSIBLE_BOX_RATIOS, PLAUSIBLE_SEMANTIC_LOGITS))
+    return max(logit, track.semantic_logit or 0)
 
 
 def _is_rigid(evidence: Evidence, features: Features) -> bool:

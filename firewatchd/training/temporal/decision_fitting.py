@@ -12,9 +12,10 @@ from scipy.optimize import LinearConstraint, minimize
 from firewatchd.core.results import Hazard
 from firewatchd.inference.decision_model import INPUT_NAMES, STAGE_SETS, Evidence
 
-PRIOR_WEIGHTS = {"detector": 4.0, "asvm": 4.0, "semantic": 0.6, "motion": 0.6, "bias": -2.0}
-PRIOR_DEVIATIONS = {"detector": 2.0, "asvm": 2.0, "semantic": 0.3, "motion": 0.3, "bias": 3.0}
-"""There are few tuning fires, so each weight is pulled toward its prior."""
+PRIOR_WEIGHTS = {"detector": 4.0, "asvm": 4.0, "semantic": 1.0, "motion": 0.6, "bias": -2.0}
+PRIOR_DEVIATIONS = {"detector": 2.0, "asvm": 2.0, "semantic": 0.1, "motion": 0.3, "bias": 3.0}
+"""There are few tuning fires, so each weight is pulled toward its prior. The semantic score is
+a logit of its own, so its weight stays near 1."""
 EXAMPLES_PER_ORIGIN = 8.0
 """The examples of one scene are correlated, so together they count as at most this many."""
 
