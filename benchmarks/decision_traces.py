@@ -24,12 +24,13 @@ from firewatchd.pipeline.parameters import PipelineParameters
 from firewatchd.pipeline.semantic_verifier import SemanticVerifier
 from firewatchd.pipeline.track_scorer import TrackScore, TrainedScorer
 from firewatchd.pipeline.track_status import TrackState, TrackStatus
+from firewatchd.training.temporal.dataset import CONFIRMER_FILE, ENGINE_FILES
 
 RECORDING_PARAMETERS = PipelineParameters(
     confirmation=ConfirmationParameters(threshold_offset=-0.5, strong_margin=4)
 )
 """Rejects and confirms later than the defaults, so that a trace covers nearby decisions too."""
-MODEL_FILES = ("semafire.onnx", "verifier.onnx", "asvm.npz", "confirmer.onnx", "temporal.npz")
+MODEL_FILES = (*ENGINE_FILES, CONFIRMER_FILE, "temporal.npz")
 REPLAYED_MODULES = ("confirmation_parameters.py", "confirmation_policy.py")
 """A change of these, or of the decision's weights, keeps the traces."""
 

@@ -120,10 +120,10 @@ class ProposalStage:
         for cue, proposer in self._proposers.items():
             hazard = SMOKE if cue is Cue.SMOKE_REGION else FLAME
             # The background model follows the scene while a profile turns its hazard off.
-            proposed = proposer.propose_regions(prefiltered, frame.t)
-            same_hazard = [track for track in tracks if track.hazard == hazard]
-            if hazard not in hazards or not (proposals := list(proposed)):
+            proposals = proposer.propose_regions(prefiltered, frame.t)
+            if hazard not in hazards or not proposals:
                 continue
+            same_hazard = [track for track in tracks if track.hazard == hazard]
             boxes = np.array([proposal.box for proposal in proposals])
             is_eligible = _find_uncovered(boxes * scale, same_hazard)
             is_eligible &= ~regions.find_masked(boxes, hazard)

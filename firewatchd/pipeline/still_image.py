@@ -1,6 +1,7 @@
 """Detection in a still image: the video's stages and decision, without the temporal verifier."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -87,9 +88,12 @@ class _ImageDecision:
     ) -> None:
         self._frame, self._settings, self._models = frame, settings, models
         self._engine, self._regions = engine, regions
-        self._is_infrared = is_infrared(frame.to_bgr())
         self._semantic_scores: list[tuple[np.ndarray, SemanticScore]] = []
         """With the (1, 4) region of each crop."""
+
+    @cached_property
+    def _is_infrared(self) -> bool:
+        return is_infrared(self._frame.to_bgr())
 
     def decide_candidate(self, candidate: Detections) -> tuple[bool, str | None]:
         """Returns whether the one detection of `candidate` is a fire, and its description."""

@@ -1,6 +1,5 @@
 """What the proposers that use no model have in common."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -32,8 +31,8 @@ class RegionLocator(Protocol):
 
 
 class Proposer(RegionLocator, Protocol):
-    def propose_regions(self, prefiltered: PrefilterResult, t: float) -> Iterable[Proposal]:
-        """Adds the full scan at stream time `t` to the background. The result may be lazy."""
+    def propose_regions(self, prefiltered: PrefilterResult, t: float) -> list[Proposal]:
+        """Adds the full scan at stream time `t` to the background."""
 
 
 @dataclass(frozen=True, slots=True)

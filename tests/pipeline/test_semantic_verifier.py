@@ -43,9 +43,9 @@ def models():
         (create_scene(draw_smoke), {}, "a plume"),
     ],
 )
-def test_each_hazard_and_engine_is_scored_and_described(models, scene, settings, description):
+def test_each_hazard_and_engine_is_scored_twice_and_described(models, scene, settings, description):
     assert SimulatedCamera(scene, models, **settings).wait_for_alarm(8, description=description)
-    assert len(models.confirmer.crops) <= 3
+    assert len(models.confirmer.crops) == 2
 
 
 def test_verify_false_turns_it_off(models):
