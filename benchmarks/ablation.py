@@ -11,11 +11,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
 
-from benchmarks.detection import create_parser, list_checks, load_models
+from benchmarks.detection import create_parser, list_checks, score_clip
 from benchmarks.markdown import print_row, print_table
 from firewatchd.config.detection_settings import DetectionSettings
-from firewatchd.evaluation.clip_scores import scan_clip
-from firewatchd.evaluation.scanner import Scanner
 from firewatchd.inference.decision_model import DecisionModel
 from firewatchd.pipeline.parameters import DEFAULT_PARAMETERS
 
@@ -51,7 +49,7 @@ def remove_stage(field_name, scanner):
 
 
 VARIANTS = {
-    "Defaults": lambda scanner: scanner,
+    "Defaults": None,
     "No semantic score in the decision": partial(remove_stage, "semantic_logit"),
     "No motion score in the decision": partial(remove_stage, "motion_logit"),
     "`verify: false`": partial(change_settings, verify=False),
@@ -64,11 +62,6 @@ VARIANTS = {
     "`sensitivity: low`": partial(change_settings, sensitivity="low"),
     "`sensitivity: high`": partial(change_settings, sensitivity="high"),
 }
-
-
-def score_clip(cache_directory, variant_name, engine, clip):
-    scanner = Scanner(load_models(cache_directory), DetectionSettings(engine=engine))
-    return scan_clip(VARIANTS[variant_name](scanner), clip)
 
 
 def format_cell(results):
@@ -90,7 +83,12 @@ def main():
         print_table(["Variant", *(f"`{check.name}`" for check in checks), "Median delay"])
         for name in [each for each in VARIANTS if arguments.variant in each]:
             pending = [
-                pool.map(partial(score_clip, arguments.cache, name, check.engine), clips)
+                pool.map(
+                    partial(
+                        score_clip, arguments.cache, check.engine, change_scanner=VARIANTS[name]
+                    ),
+                    clips,
+                )
                 for check, clips in checks.items()
             ]
             groups = list(map(list, pending))

@@ -11,10 +11,9 @@ import firewatchd
 from firewatchd.capture.file_source import FileFrameSource
 from firewatchd.config.detection_settings import DetectionSettings
 from firewatchd.core.atomic_file import write_file_atomically
-from firewatchd.core.detections import compute_intersections
 from firewatchd.core.digests import compute_file_digest
 from firewatchd.core.results import HAZARDS
-from firewatchd.evaluation.clip_scores import read_fire_box
+from firewatchd.evaluation.clip_scores import overlaps_fire, read_fire_box
 from firewatchd.inference.bundled_models import compute_bundled_digests
 from firewatchd.pipeline.camera_pipeline import CameraPipeline
 from firewatchd.pipeline.confirmation_parameters import ConfirmationParameters
@@ -54,13 +53,12 @@ class RecordingScorer:
 
     def score_track(self, track, frame, regions, window_seconds):
         score = self._scorer.score_track(track, frame, regions, window_seconds)
-        box = track.box[None] / (frame.resolution_wh * 2)
         is_counted = frame.t >= self._clip.onset_seconds and (
-            self._fire_box is None or compute_intersections(box, self._fire_box[None]).any()
+            self._fire_box is None or overlaps_fire(track.box, frame.resolution_wh, self._fire_box)
         )
         summary = summarize_track(track, frame.t, window_seconds)
         threshold, start_t = track.thresholds.decision_logit, track.status.verification_start_t
-        step = Step(summary, score, threshold, start_t, bool(is_counted))
+        step = Step(summary, score, threshold, start_t, is_counted)
         self.traces[HAZARDS[track.hazard], track.track_id].append(step)
         return score
 

@@ -29,9 +29,9 @@ def load_models(cache_directory):
     return ModelRegistry(backends=[CachingBackend(cache_directory / "outputs")])
 
 
-def score_clip(cache_directory, engine, clip):
+def score_clip(cache_directory, engine, clip, change_scanner=None):
     scanner = Scanner(load_models(cache_directory), DetectionSettings(engine=engine))
-    return scan_clip(scanner, clip)
+    return scan_clip(change_scanner(scanner) if change_scanner else scanner, clip)
 
 
 def describe_error(result):

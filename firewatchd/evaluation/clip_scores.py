@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from firewatchd.core.detections import compute_intersections
 from firewatchd.core.errors import UsageError, UserError
@@ -53,6 +54,13 @@ def read_fire_box(clip: LabeledClip) -> np.ndarray | None:
     )
 
 
+def overlaps_fire(box: ArrayLike, resolution_wh: tuple[int, int], fire_box: np.ndarray) -> bool:
+    """Whether the xyxy `box`, in pixels, touches the `fire_box` of `read_fire_box`."""
+    return bool(
+        compute_intersections(np.divide(box, resolution_wh * 2)[None], fire_box[None]).any()
+    )
+
+
 def scan_clip(scanner: Scanner, clip: LabeledClip) -> ClipResult:
     """Raises UserError if the clip is unreadable or a model failed: neither gives a valid score."""
     fire_box = read_fire_box(clip) if clip.is_positive else None
@@ -62,8 +70,9 @@ def scan_clip(scanner: Scanner, clip: LabeledClip) -> ClipResult:
         if fire_box is None:
             return
         for detection in result.detections:
-            box = np.divide([detection.box], result.resolution_wh * 2).astype(np.float32)
-            if detection.stage == "alarm" and compute_intersections(box, fire_box[None]).any():
+            if detection.stage == "alarm" and overlaps_fire(
+                detection.box, result.resolution_wh, fire_box
+            ):
                 overlapping.append((result.t, detection))
 
     scan_result = scanner.scan_file(clip.path, collect_overlapping_alarms)

@@ -84,7 +84,14 @@ class UndecidedScorer:
         self, track: Track, frame: Frame, regions: RegionFilter, window_seconds: float
     ) -> TrackScore:
         if self._crop_format and track.status.scored_t < track.status.verification_start_t:
-            crop = extract_semantic_crop(frame, track.box, self._crop_format, regions, track.hazard)
+            crop = extract_semantic_crop(
+                frame,
+                track.box,
+                self._crop_format,
+                regions,
+                track.hazard,
+                not track.has_diffuse_cue,
+            )
             self.semantic_crops.setdefault(track, {})[frame.t] = crop
         recent = track.observations[-4:]
         has_faded = all(max(o.confidence, o.proposal_score) < MIN_RECENT_SCORE for o in recent)

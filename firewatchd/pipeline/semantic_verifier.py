@@ -13,7 +13,7 @@ from firewatchd.core.frame import Frame, Pixels
 from firewatchd.inference.confirmer import SemanticScore
 from firewatchd.inference.model_registry import ModelRegistry
 from firewatchd.pipeline.region_filter import RegionFilter
-from firewatchd.vision.crops import CropFormat
+from firewatchd.vision.crops import CropFormat, compute_box_region
 
 OVERLOAD_HOLD_SECONDS = 30.0
 """How long an overdue request counts as an overload."""
@@ -33,13 +33,16 @@ def extract_semantic_crop(
     crop_format: CropFormat,
     regions: RegionFilter,
     hazard: int | None,
+    has_context: bool = True,
 ) -> Pixels:
     """Returns the surroundings of the (4,) `box`, in pixels, with masked areas blanked.
 
     A masked burner must not lend its looks to a neighbor. With a `hazard`, only its silencing
-    masks are blanked, and only outside `box`, since a fire may outgrow its mask.
+    masks are blanked, and only outside `box`, since a fire may outgrow its mask. Without
+    `has_context`, the crop shows only `box`.
     """
-    region = crop_format.compute_region(box, frame.resolution_wh)
+    compute_region = crop_format.compute_region if has_context else compute_box_region
+    region = compute_region(box, frame.resolution_wh)
     crop = frame.to_bgr(region, crop_format.size_wh)
     scale = frame.resolution_wh * 2
     visible_box = None if hazard is None else box / scale
@@ -86,11 +89,12 @@ class SemanticVerifier:
         regions: RegionFilter,
         hazard: int | None,
         priority: float,
+        has_context: bool = True,
     ) -> None:
-        """Needs `is_available`. `box`, `regions` and `hazard` are `extract_semantic_crop`'s."""
+        """Needs `is_available`. All but `key` and `priority` are for `extract_semantic_crop`."""
         with suppress(ModelError):
             crop_format = self._models.get_confirmer().crop_format
-            crop = extract_semantic_crop(frame, box, crop_format, regions, hazard)
+            crop = extract_semantic_crop(frame, box, crop_format, regions, hazard, has_context)
             self._submit_crop(key, frame.t, crop, priority)
 
     def take_score(self, key: Hashable) -> SemanticScore | None:

@@ -13,7 +13,7 @@ from firewatchd.core.results import EngineName
 from firewatchd.inference.confirmer import SemanticScore
 from firewatchd.pipeline.confirmation_parameters import ConfirmationThresholds
 from firewatchd.pipeline.track_status import TrackState, TrackStatus
-from firewatchd.pipeline.track_window import WINDOW_CROP_SIZE, select_window
+from firewatchd.pipeline.track_window import WINDOW_CROP_SIZE, is_static, select_window
 from firewatchd.vision.crops import extract_crop
 from firewatchd.vision.proposal import RegionLocator
 from firewatchd.vision.shape_change import ShapeChangeEstimator
@@ -48,8 +48,6 @@ class TrackProposal:
     cue: Cue
     hazard: int
     match: TrackMatch
-    semantic_score: SemanticScore | None = None
-    """Of the whole frame, if that is the cue."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +121,11 @@ class Track:
         return fmean(logits) if logits else None
 
     @property
+    def has_diffuse_cue(self) -> bool:
+        """Whether its box may be any changed region, such as a person beside a poster of a fire."""
+        return self.cue in (Cue.SMOKE_REGION, Cue.VIEW_CHANGE)
+
+    @property
     def description(self) -> str | None:
         """What the semantic verifier saw last."""
         return self.semantic_scores[-1].descriptions[self.hazard] if self.semantic_scores else None
@@ -158,9 +161,16 @@ class Track:
         self._shape_estimator.measure_change(previous_frame, self.box)
 
     def add_observation(
-        self, frame: Frame, camera_offset_xy: np.ndarray, match: TrackMatch | None
+        self,
+        frame: Frame,
+        camera_offset_xy: np.ndarray,
+        match: TrackMatch | None,
+        previous_luma: Pixels | None = None,
     ) -> None:
-        """Records `frame`, which may precede earlier ones. `match` is None for a miss."""
+        """Records `frame`, which may precede earlier ones. `match` is None for a miss.
+
+        `previous_luma` is that of the frame that was processed before it.
+        """
         if match:
             self.box, self.last_matched_t = match.box, max(self.last_matched_t, frame.t)
         if any(observation.t == frame.t for observation in self.observations):
@@ -170,7 +180,10 @@ class Track:
             shape_change = self._shape_estimator.measure_change(frame, self.box)
             crop = extract_crop(frame, self.box)
             self.recent_crops.append(crop)
-        window = self._window = select_window(self._window, self.box, frame.resolution_wh)
+        window = select_window(self._window, self.box, frame.resolution_wh)
+        if self._window and window != self._window and is_static(self.box, frame.y, previous_luma):
+            window = self._window
+        self._window = window
         observation = Observation(
             t=frame.t,
             box=self.box,

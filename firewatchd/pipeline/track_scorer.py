@@ -33,10 +33,12 @@ from firewatchd.pipeline.track_status import TrackFeatures
 
 MAX_REPEAT_SECONDS = 1.5
 """An image that stays the same for longer shows a static object, and not a stuttering stream."""
-MAX_RIGID_RESIDUAL, MAX_RIGID_MOTION_LOGIT = 0.15, -2.0
-"""An object is rigid if its crops explain each other this well, and its motion logit agrees."""
+RIGID_MOTION_LOGITS, MAX_RIGID_RESIDUALS = (-2.0, -1.0), (0.15, 0.04)
+"""An object is rigid if its crops explain each other this well, at this motion logit."""
 RIGID_MARGIN = 1.0
 """How far at least a rigid object's logit stays under the threshold."""
+MIN_VIEW_CONFIDENCE = 0.4
+"""The crop classifier's score of a whole view says little, so it does not count below this."""
 MIN_RESCORE_DIFFERENCE = 6.0
 """In gray levels. A track goes to the semantic verifier again once its crop differs this much."""
 PLAUSIBLE_BOX_RATIOS, PLAUSIBLE_SEMANTIC_LOGITS = (0.05, 0.15), (2.0, MAX_SEMANTIC_LOGIT)
@@ -102,10 +104,11 @@ class TrainedScorer:
         if len(window) < MIN_OBSERVATION_COUNT:
             return TrackScore(threshold, features)
         motion_features = compute_motion_features(window)
+        is_view = track.cue is Cue.VIEW_CHANGE
         evidence = Evidence(
             hazard=HAZARDS[track.hazard],
             engine=track.engine,
-            confidence=features.mean_confidence,
+            confidence=max(features.mean_confidence, MIN_VIEW_CONFIDENCE * is_view),
             semantic_logit=None,
             motion_logit=self._compute_motion_logit(track, motion_features),
             is_infrared=track.is_infrared,
@@ -138,7 +141,15 @@ class TrainedScorer:
             is_whole_view = track.cue is Cue.VIEW_CHANGE
             hazard = None if is_whole_view else track.hazard
             priority = RESCORE_PRIORITY if track.semantic_scores else priority
-            self._semantic.request_score(track, frame, track.box, regions, hazard, priority)
+            self._semantic.request_score(
+                track,
+                frame,
+                track.box,
+                regions,
+                hazard,
+                priority,
+                has_context=not track.has_diffuse_cue,
+            )
         if score := self._semantic.take_score(track):
             track.semantic_scores.append(score)
         return bool(track.semantic_scores) or not self._semantic.check_deadline(
@@ -154,10 +165,8 @@ def _get_best_semantic_logit(track: Track, frame: Frame) -> float:
 
 def _is_rigid(evidence: Evidence, features: Features) -> bool:
     """Whether the window shows one picture again and again, however much that looks like a fire."""
-    return (
-        features["detail_best_low"] < MAX_RIGID_RESIDUAL
-        and (evidence.motion_logit or 0) < MAX_RIGID_MOTION_LOGIT
-    )
+    max_residual = np.interp(evidence.motion_logit or 0, RIGID_MOTION_LOGITS, MAX_RIGID_RESIDUALS)
+    return bool(features["detail_best_low"] < max_residual)
 
 
 def _is_semantic_score_due(track: Track) -> bool:

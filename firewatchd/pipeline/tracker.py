@@ -8,10 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from firewatchd.core.detections import Detections, compute_box_areas, compute_ios, compute_iou
-from firewatchd.core.frame import Frame
+from firewatchd.core.frame import Frame, Pixels
 from firewatchd.pipeline.confirmation_parameters import ConfirmationThresholds
 from firewatchd.pipeline.parameters import TrackingParameters
-from firewatchd.pipeline.track import Track, TrackMatch, TrackProposal
+from firewatchd.pipeline.track import Cue, Track, TrackMatch, TrackProposal
 from firewatchd.pipeline.track_status import TrackState
 from firewatchd.vision.association import MAX_AREA_RATIO, NESTED_IOS, associate_box
 from firewatchd.vision.change_map import ChangeMap
@@ -21,6 +21,8 @@ NEW_TRACK_WEIGHT, CONFIRMED_TRACK_WEIGHT = 8.0, 3.0
 """Multiply the wait by which tracks rotate."""
 RECENT_OBSERVATION_COUNT = 5
 MIN_SAME_OBJECT_IOU = 0.4
+MIN_HOLDING_LOGIT = 1.0
+"""From this semantic logit, a track that gathers evidence keeps a box that the engine loses."""
 
 ScoreBox = Callable[[np.ndarray, int], float]
 """Returns the engine's confidence in a (4,) box of the current frame, for a hazard."""
@@ -38,6 +40,8 @@ class Tracker:
         self._camera_offset_xy = np.zeros(2)
         self._motion_estimator = GlobalMotionEstimator()
         self._previous_scan: Frame | None = None
+        self._previous_luma: Pixels | None = None
+        """Of the last frame, while there are tracks."""
         self._deferred_since_t: dict[tuple[int, float], float] = {}
         """By the id and the last observation time of each deferred track."""
 
@@ -57,7 +61,8 @@ class Tracker:
         """Moves the tracks' boxes into `frame`, by its size and by the camera's motion."""
         if frame.resolution_wh != self._resolution_wh:
             scale_xyxy = np.tile(np.divide(frame.resolution_wh, self._resolution_wh), 2)
-            self._resolution_wh, self._previous_scan = frame.resolution_wh, None
+            self._resolution_wh = frame.resolution_wh
+            self._previous_scan = self._previous_luma = None
             for track in self.tracks:
                 track.rescale(scale_xyxy)
         if not self.tracks:
@@ -115,11 +120,12 @@ class Tracker:
             elif track in inspected:
                 match = _locate_by_cue(track, frame, score_box)
             if match or track in inspected:
-                track.add_observation(frame, self._camera_offset_xy, match)
+                track.add_observation(frame, self._camera_offset_xy, match, self._previous_luma)
         for box, confidence, hazard in detections[is_available].iterate_rows():
             if confidence >= self._thresholds[hazard].activation_threshold:
                 self._start_track(frame, hazard, TrackMatch(box, confidence))
         self._remove_expired(frame.t)
+        self._previous_luma = frame.y.copy() if self.tracks else None
 
     def add_proposal(self, frame: Frame, proposal: TrackProposal, score_box: ScoreBox) -> None:
         """Gives the cue to the track of its object, or to a new one, which then is verifying."""
@@ -134,9 +140,6 @@ class Tracker:
             track.status = replace(
                 track.status, state=TrackState.VERIFYING, verification_start_t=frame.t
             )
-        if proposal.semantic_score:
-            track.start_semantic_request()
-            track.semantic_scores.append(proposal.semantic_score)
 
     def remove_redundant_tracks(self) -> None:
         """Keeps one track of each object: a confirmed one, or the one that was verified first.
@@ -218,10 +221,12 @@ def _get_recent_confidence(track: Track) -> float:
 
 def _locate_by_cue(track: Track, frame: Frame, score_box: ScoreBox) -> TrackMatch | None:
     scale = frame.resolution_wh * 2
-    if not (proposal := track.locator and track.locator.locate_region(frame, track.box / scale)):
-        return None
-    box = proposal.box * scale
-    return TrackMatch(box, score_box(box, track.hazard), proposal.score)
+    if proposal := track.locator and track.locator.locate_region(frame, track.box / scale):
+        box = proposal.box * scale
+        return TrackMatch(box, score_box(box, track.hazard), proposal.score)
+    if track.status.evidence and (track.semantic_logit or 0) >= MIN_HOLDING_LOGIT:
+        return TrackMatch(track.box, score_box(track.box, track.hazard))
+    return None
 
 
 def _is_proposed(track: Track, proposal: TrackProposal) -> bool:
@@ -229,7 +234,7 @@ def _is_proposed(track: Track, proposal: TrackProposal) -> bool:
     boxes = proposal.match.box[None], track.box[None]
     if track.hazard != proposal.hazard:
         return False
-    if proposal.semantic_score and track.state is TrackState.VERIFYING:
+    if proposal.cue is Cue.VIEW_CHANGE and track.state is TrackState.VERIFYING:
         return bool(compute_ios(*boxes) > NESTED_IOS)
     return bool(compute_iou(*boxes) >= MIN_SAME_OBJECT_IOU)
 

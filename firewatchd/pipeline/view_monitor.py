@@ -74,4 +74,4 @@ class ViewMonitor:
         if not (passed and region):
             return None
         match = TrackMatch(region.box * (frame.resolution_wh * 2), 0.0, region.score)
-        return TrackProposal(reference, Cue.VIEW_CHANGE, passed[0], match, score)
+        return TrackProposal(reference, Cue.VIEW_CHANGE, passed[0], match)

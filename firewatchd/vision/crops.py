@@ -30,6 +30,11 @@ def fit_region(center_xy: ArrayLike, size_wh: ArrayLike, image_wh: tuple[int, in
     return x1, y1, x2, y2
 
 
+def compute_box_region(xyxy: np.ndarray, image_wh: tuple[int, int]) -> Region:
+    """Returns the region of the (4,) box `xyxy`, without padding."""
+    return fit_region((xyxy[:2] + xyxy[2:]) / 2, xyxy[2:] - xyxy[:2], image_wh)
+
+
 def compute_crop_region(xyxy: np.ndarray, image_wh: tuple[int, int]) -> Region:
     """Returns the padded region around the (4,) box `xyxy`."""
     size_wh = (xyxy[2:] - xyxy[:2]) * CROP_PADDING_FACTOR

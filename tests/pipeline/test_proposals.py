@@ -9,8 +9,15 @@ from firewatchd.pipeline.parameters import ProposalParameters
 from firewatchd.pipeline.proposal_stage import ProposalScheduler
 from firewatchd.pipeline.track import Cue
 from firewatchd.vision.proposal import Proposal
-from tests.support.pipeline_harness import create_polygon
-from tests.support.stub_models import StubModels, create_scene, create_stub_camera, draw_flame
+from tests.support.pipeline_harness import SimulatedCamera, create_polygon
+from tests.support.stub_models import (
+    SMOKE_COLOR,
+    StubModels,
+    create_scene,
+    create_stub_camera,
+    draw_flame,
+    draw_smoke,
+)
 
 WHITE = (255, 255, 255)
 TEXTURE = np.random.default_rng(0).integers(40, 120, (270, 480, 1), np.uint8).repeat(3, 2)
@@ -140,3 +147,28 @@ def test_recurring_proposals_are_rate_limited_and_do_not_delay_novel_one():
     assert {id(each) for batch in selected.values() for each in batch} == set(map(id, road))
     fire = Proposal(np.array([0.5, 0.2, 0.52, 0.25]), 0.3)
     assert scheduler.select_proposals([*road, fire], 300)[0] is fire
+
+
+def test_room_full_of_smoke_alarms_though_the_engine_scores_it_low():
+    def draw(image, t):
+        for x in range(40, 480, 100):
+            draw_smoke(image, t, (x, 268), height=260)
+
+    models = StubModels()
+    models.detector.min_size, models.confirmer.logit = 10_000, 3.0
+    models.verifier.logit = -4
+    camera = SimulatedCamera(create_scene(draw, onset_t=5), models, fixed_view=False)
+    assert camera.wait_for_alarm(20, hazard="smoke")
+
+
+def test_changed_region_does_not_get_the_semantic_score_of_a_poster_beside_it():
+    def render(t):
+        image = render_plume(t)
+        image[150:200, 275:320] = SMOKE_COLOR
+        return image
+
+    models = StubModels()
+    models.detector.min_size = 10_000
+    assert SimulatedCamera(render, models).wait_for_alarm(16) is None
+    assert models.confirmer.crops
+    assert not any((crop[..., 0] > 200).any() for crop in models.confirmer.crops)

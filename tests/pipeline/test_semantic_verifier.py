@@ -131,3 +131,16 @@ def test_model_that_fails_to_run_is_a_fault_and_the_alarm_is_on_time(models):
     models.confirmer.error = None
     camera.process_next_frame()
     assert camera.get_health(Component.INFERENCE).status is HealthStatus.OK
+
+
+def test_plume_that_the_engine_loses_still_alarms(models):
+    camera = SimulatedCamera(create_scene(draw_smoke), models, fixed_view=False)
+    camera.run_until(2)
+    models.detector.min_size = 10_000
+    assert camera.wait_for_alarm(5, hazard="smoke")
+
+
+@pytest.mark.parametrize(("draw", "seconds"), [(draw_flame, 1.5), (draw_flame, 2), (draw_smoke, 3)])
+def test_fire_that_ends_within_its_window_does_not_alarm(models, draw, seconds):
+    scene = create_scene(lambda image, t: draw(image, t) if t < seconds else None)
+    assert SimulatedCamera(scene, models).wait_for_alarm(12) is None

@@ -17,6 +17,7 @@ from tests.support.patch_library import draw_tongues
 from tests.support.pipeline_harness import SimulatedCamera
 from tests.support.stub_models import (
     FLAME_COLOR,
+    StubDetector,
     StubModels,
     create_scene,
     draw_flame,
@@ -130,3 +131,29 @@ def test_failed_model_is_a_fault_and_a_fire_still_alarms(model):
     models.errors.clear()
     camera.process_next_frame()
     assert camera.get_health(Component.INFERENCE).status is HealthStatus.OK
+
+
+class WanderingDetector(StubDetector):
+    """Boxes a different part of each object in each pass, as a detector does on a large fire."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self._rng = np.random.default_rng(seed)
+
+    def predict(self, bgr):
+        boxes, scores = super().predict(bgr)
+        size_wh = boxes[..., 2:] - boxes[..., :2]
+        insets = self._rng.choice([0, 0.3], 4) * (1, 1, -1, -1)
+        return (boxes + np.tile(size_wh, 2) * insets).astype(np.float32), scores
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("is_still", [True, False])
+def test_wandering_box_alarms_on_a_fire_and_not_on_its_picture(seed, is_still):
+    models = StubModels()
+    models.detector = WanderingDetector(seed)
+    scene = create_scene(lambda image, t: draw_flame(image, 0 if is_still else t, (150, 200), 130))
+    camera = SimulatedCamera(scene, models)
+    assert (camera.wait_for_alarm(12) is None) == is_still
+    windows = {each.window for each in camera.pipeline.tracks[0].observations}
+    assert (len(windows) == 1) == is_still

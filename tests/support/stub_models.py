@@ -57,11 +57,12 @@ class StubCropClassifier:
     calibration = ScoreCalibration()
 
     def __init__(self):
-        self.crop_count = 0
+        self.logit, self.crop_count = 2.0, 0
 
     def classify_crops(self, crops):
         self.crop_count += len(crops)
-        return np.full((len(crops), 2), 2, np.float32), np.zeros((len(crops), 4), np.float32)
+        logits = np.full((len(crops), 2), self.logit, np.float32)
+        return logits, np.zeros((len(crops), 4), np.float32)
 
 
 class StubConfirmer:
