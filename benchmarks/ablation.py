@@ -56,7 +56,6 @@ VARIANTS = {
     "No prefilter ROIs": partial(change_parameters, "cnn", roi_count=0),
     "No tiles": partial(change_parameters, "cnn", uses_tiles=False),
     "No saturated-blob cue": partial(change_parameters, "proposals", saturated_blobs=False),
-    "No smoke-region cue": partial(change_parameters, "proposals", smoke_regions=False),
     "No view-change cue": partial(change_parameters, "proposals", view_changes=False),
     "No lookback": partial(change_parameters, "sampling", lookback_seconds=0),
     "`sensitivity: low`": partial(change_settings, sensitivity="low"),

@@ -50,7 +50,7 @@ class MinedTrack:
     track_id: int
     hazard: Hazard
     source: str
-    """What started it: detector, asvm, saturated_blob or smoke_region."""
+    """What started it: detector, asvm or saturated_blob."""
     is_infrared: bool
     resolution_wh: tuple[int, int]
     sequence: TrackSequence
@@ -84,14 +84,7 @@ class UndecidedScorer:
         self, track: Track, frame: Frame, regions: RegionFilter, window_seconds: float
     ) -> TrackScore:
         if self._crop_format and track.status.scored_t < track.status.verification_start_t:
-            crop = extract_semantic_crop(
-                frame,
-                track.box,
-                self._crop_format,
-                regions,
-                track.hazard,
-                not track.has_diffuse_cue,
-            )
+            crop = extract_semantic_crop(frame, track.box, self._crop_format, regions, track.hazard)
             self.semantic_crops.setdefault(track, {})[frame.t] = crop
         recent = track.observations[-4:]
         has_faded = all(max(o.confidence, o.proposal_score) < MIN_RECENT_SCORE for o in recent)

@@ -59,7 +59,7 @@ class CameraPipeline:
         self._regions = RegionFilter(settings, parameters.regions)
         self._tracker = Tracker(parameters.tracking, self._get_thresholds())
         self._semantic = SemanticVerifier(models, settings.verify)
-        self._proposals = ProposalStage(parameters.proposals, settings.fixed_view, self._semantic)
+        self._proposals = ProposalStage(parameters.proposals, self._semantic)
         self._confirmation = ConfirmationStage(
             parameters.confirmation, models, self._semantic, scorer
         )

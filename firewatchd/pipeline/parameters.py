@@ -147,10 +147,9 @@ class AsvmParameters:
 
 @dataclass(frozen=True, slots=True)
 class ProposalParameters:
-    """The cues, which start tracks without the engine. The limits apply to each separately."""
+    """The cues, which start tracks without the engine."""
 
     saturated_blobs: bool = True
-    smoke_regions: bool = True
     view_changes: bool = True
     min_view_logit: float = 1.0
     """The semantic score of the whole frame from which its changed region starts a track."""

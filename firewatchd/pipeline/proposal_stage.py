@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from firewatchd.core.detections import FLAME, SMOKE, compute_box_areas, compute_intersections
+from firewatchd.core.detections import FLAME, compute_box_areas, compute_intersections
 from firewatchd.core.frame import Frame
 from firewatchd.core.token_bucket import TokenBucket
 from firewatchd.pipeline.parameters import ProposalParameters
@@ -19,8 +19,7 @@ from firewatchd.pipeline.verification_budget import VerificationBudget
 from firewatchd.pipeline.view_monitor import ViewMonitor
 from firewatchd.vision.blob_proposer import BlobProposer
 from firewatchd.vision.prefilter import PrefilterResult
-from firewatchd.vision.proposal import Proposal, Proposer
-from firewatchd.vision.smoke_proposer import SmokeProposer
+from firewatchd.vision.proposal import Proposal
 
 GRID_SIZE = 48
 """The history of proposals has this many cells along each side of the image."""
@@ -29,7 +28,7 @@ COVERED_RATIO = 0.6
 
 
 class ProposalScheduler:
-    """Selects which proposals of one kind are verified, which costs seconds of decoding.
+    """Selects which saturated blobs are verified, which costs seconds of decoding.
 
     Regions that had no proposal before have a budget of their own, so that traffic elsewhere in
     the image does not delay them. The others take turns, each with a growing cooldown.
@@ -84,21 +83,14 @@ class ProposalScheduler:
 
 
 class ProposalStage:
-    def __init__(
-        self, parameters: ProposalParameters, has_fixed_view: bool, semantic: SemanticVerifier
-    ) -> None:
-        self._parameters = parameters
-        self._proposers: dict[Cue, Proposer] = {}
-        if parameters.saturated_blobs:
-            self._proposers[Cue.SATURATED_BLOB] = BlobProposer()
-        if parameters.smoke_regions and has_fixed_view:
-            self._proposers[Cue.SMOKE_REGION] = SmokeProposer()
+    def __init__(self, parameters: ProposalParameters, semantic: SemanticVerifier) -> None:
+        self._parameters, self._blob_proposer = parameters, BlobProposer()
         self.view_monitor = ViewMonitor(parameters, semantic)
         self.reset_schedulers()
 
     def reset_schedulers(self) -> None:
         """Ends all cooldowns, so that a fire that still burns after a reset is proposed at once."""
-        self._schedulers = {cue: ProposalScheduler(self._parameters) for cue in self._proposers}
+        self._scheduler = ProposalScheduler(self._parameters)
         self.view_monitor.reset_budget()
 
     def propose_tracks(
@@ -117,27 +109,21 @@ class ProposalStage:
         )
         if view := self.view_monitor.propose_track(frame, regions, hazards, is_view_needed):
             yield view
-        for cue, proposer in self._proposers.items():
-            hazard = SMOKE if cue is Cue.SMOKE_REGION else FLAME
-            # The background model follows the scene while a profile turns its hazard off.
-            proposals = proposer.propose_regions(prefiltered, frame.t)
-            if hazard not in hazards or not proposals:
-                continue
-            same_hazard = [track for track in tracks if track.hazard == hazard]
-            boxes = np.array([proposal.box for proposal in proposals])
-            is_eligible = _find_uncovered(boxes * scale, same_hazard)
-            is_eligible &= ~regions.find_masked(boxes, hazard)
-            proposals = list(compress(proposals, is_eligible))
-            # Smoke takes long to verify and spreads slowly, so it always waits for the budget.
-            is_admitted = [
-                budget.is_available(frame.t)
-                or (hazard == FLAME and budget.is_novel(each.box, frame.t, prefiltered.changes))
-                for each in proposals
-            ]
-            for proposal in self._schedulers[cue].select_proposals(proposals, frame.t, is_admitted):
-                budget.record_admission(frame.t)
-                match = TrackMatch(proposal.box * scale, 0.0, proposal.score)
-                yield TrackProposal(proposer, cue, hazard, match)
+        # The proposer follows the scene while a profile turns flame off.
+        proposals = self._blob_proposer.propose_regions(prefiltered, frame.t)
+        if not (proposals and FLAME in hazards and self._parameters.saturated_blobs):
+            return
+        boxes = np.array([proposal.box for proposal in proposals])
+        is_eligible = _find_uncovered(boxes * scale, [t for t in tracks if t.hazard == FLAME])
+        proposals = list(compress(proposals, is_eligible & ~regions.find_masked(boxes, FLAME)))
+        is_admitted = [
+            budget.is_available(frame.t) or budget.is_novel(each.box, frame.t, prefiltered.changes)
+            for each in proposals
+        ]
+        for proposal in self._scheduler.select_proposals(proposals, frame.t, is_admitted):
+            budget.record_admission(frame.t)
+            match = TrackMatch(proposal.box * scale, 0.0, proposal.score)
+            yield TrackProposal(self._blob_proposer, Cue.SATURATED_BLOB, FLAME, match)
 
 
 def _find_uncovered(boxes: np.ndarray, tracks: Sequence[Track]) -> NDArray[np.bool_]:

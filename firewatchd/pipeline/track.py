@@ -29,7 +29,6 @@ class Cue(Enum):
     """What found an object where the engine did not. It starts and locates a track, no more."""
 
     SATURATED_BLOB = auto()
-    SMOKE_REGION = auto()
     VIEW_CHANGE = auto()
 
 
@@ -119,11 +118,6 @@ class Track:
         """The mean of the recent semantic scores for its hazard, or None without any."""
         logits = [score.logits[self.hazard] for score in self.semantic_scores]
         return fmean(logits) if logits else None
-
-    @property
-    def has_diffuse_cue(self) -> bool:
-        """Whether its box may be any changed region, such as a person beside a poster of a fire."""
-        return self.cue in (Cue.SMOKE_REGION, Cue.VIEW_CHANGE)
 
     @property
     def description(self) -> str | None:

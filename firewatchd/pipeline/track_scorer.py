@@ -138,17 +138,12 @@ class TrainedScorer:
         """Requests and collects the track's scores. Returns False while it waits for its first."""
         if not self._semantic.is_pending(track) and _is_semantic_score_due(track):
             track.start_semantic_request()
-            is_whole_view = track.cue is Cue.VIEW_CHANGE
-            hazard = None if is_whole_view else track.hazard
+            # A changed region gets no context, since it may be a person beside a poster of a fire.
+            is_view = track.cue is Cue.VIEW_CHANGE
+            hazard = None if is_view else track.hazard
             priority = RESCORE_PRIORITY if track.semantic_scores else priority
             self._semantic.request_score(
-                track,
-                frame,
-                track.box,
-                regions,
-                hazard,
-                priority,
-                has_context=not track.has_diffuse_cue,
+                track, frame, track.box, regions, hazard, priority, has_context=not is_view
             )
         if score := self._semantic.take_score(track):
             track.semantic_scores.append(score)

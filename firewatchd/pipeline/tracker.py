@@ -21,8 +21,6 @@ NEW_TRACK_WEIGHT, CONFIRMED_TRACK_WEIGHT = 8.0, 3.0
 """Multiply the wait by which tracks rotate."""
 RECENT_OBSERVATION_COUNT = 5
 MIN_SAME_OBJECT_IOU = 0.4
-MIN_HOLDING_LOGIT = 1.0
-"""From this semantic logit, a track that gathers evidence keeps a box that the engine loses."""
 
 ScoreBox = Callable[[np.ndarray, int], float]
 """Returns the engine's confidence in a (4,) box of the current frame, for a hazard."""
@@ -224,7 +222,8 @@ def _locate_by_cue(track: Track, frame: Frame, score_box: ScoreBox) -> TrackMatc
     if proposal := track.locator and track.locator.locate_region(frame, track.box / scale):
         box = proposal.box * scale
         return TrackMatch(box, score_box(box, track.hazard), proposal.score)
-    if track.status.evidence and (track.semantic_logit or 0) >= MIN_HOLDING_LOGIT:
+    # The engine's miss is no veto while the semantic verifier takes the object for a fire.
+    if track.status.evidence and (track.semantic_logit or 0) > 0:
         return TrackMatch(track.box, score_box(track.box, track.hazard))
     return None
 

@@ -1,4 +1,4 @@
-"""What the proposers that use no model have in common."""
+"""The regions that cues propose, and the image operations that find them."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -6,10 +6,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from firewatchd.core.detections import compute_ios
 from firewatchd.core.frame import Frame, Pixels
 from firewatchd.vision.crops import fit_region
-from firewatchd.vision.prefilter import PrefilterResult
 
 SEARCH_PADDING_FACTOR = 2.0
 """The side of the region in which a box is located again, over the box's side."""
@@ -28,11 +26,6 @@ class Proposal:
 class RegionLocator(Protocol):
     def locate_region(self, frame: Frame, box: np.ndarray) -> Proposal | None:
         """Finds the region of the earlier proposal `box` in `frame`, which may be an older one."""
-
-
-class Proposer(RegionLocator, Protocol):
-    def propose_regions(self, prefiltered: PrefilterResult, t: float) -> list[Proposal]:
-        """Adds the full scan at stream time `t` to the background."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,15 +61,6 @@ def find_components(binary: Pixels, min_area: int) -> list[Component]:
             cv2.drawContours(mask, [contour], 0, (1,), cv2.FILLED, offset=(-x, -y))
             components.append(Component(slice(y, y + height), slice(x, x + width), mask.view(bool)))
     return [component for component in components if component.area >= min_area]
-
-
-def unite_proposals(parts: list[Proposal], box: np.ndarray) -> Proposal | None:
-    """Returns the bounding box of those `parts` that overlap `box`, or None if none does."""
-    if not (parts := [part for part in parts if compute_ios(box[None], part.box[None]).any()]):
-        return None
-    boxes = np.array([part.box for part in parts])
-    union = np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
-    return Proposal(union, max(part.score for part in parts))
 
 
 def extract_search_image(

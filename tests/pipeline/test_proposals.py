@@ -28,14 +28,6 @@ def render_infrared_flame(t):
     return FLAME_SCENE(t)[..., 1:2].repeat(3, 2)
 
 
-def render_plume(t):
-    """A translucent gray plume that rises from a fixed source, from 5 s."""
-    y, x = np.mgrid[:270, :480]
-    height, sway = 12 * max(t - 5, 0) + 1e-3, 8 * np.sin(2 * t)
-    opacity = 0.7 * np.exp(-(((x - 240 - sway) / 14) ** 2) - ((y - 200 + height / 2) / height) ** 2)
-    return (TEXTURE + opacity[..., None] * (190.0 - TEXTURE)).astype(np.uint8)
-
-
 def render_fog(t):
     return (TEXTURE + min(0.05 * t, 0.8) * (190.0 - TEXTURE)).astype(np.uint8)
 
@@ -68,19 +60,6 @@ def test_static_blob_and_masked_blob_start_no_track():
     assert run_without_detections(lambda t: render_infrared_flame(9), 15) == (None, set())
     masks = {"torch": create_polygon(0.2, 0.2, 0.5, 0.7)}
     assert run_without_detections(render_infrared_flame, 15, masks=masks) == (None, set())
-
-
-def test_plume_alarms_without_engine_only_on_fixed_view():
-    alarm_t, cues = run_without_detections(render_plume, 20)
-    assert alarm_t and cues == {Cue.SMOKE_REGION}
-    assert run_without_detections(render_plume, 14, fixed_view=False) == (None, set())
-
-
-def test_plume_alarms_with_blurred_substream_of_other_aspect_ratio():
-    def render_substream(t):
-        return cv2.resize(render_plume(t), (352, 288), interpolation=cv2.INTER_AREA)
-
-    assert run_without_detections(render_substream, 20, dense_scene=render_plume)[0]
 
 
 @pytest.mark.parametrize("scene", [render_fog, render_passing_object])
@@ -157,18 +136,19 @@ def test_room_full_of_smoke_alarms_though_the_engine_scores_it_low():
     models = StubModels()
     models.detector.min_size, models.confirmer.logit = 10_000, 3.0
     models.verifier.logit = -4
-    camera = SimulatedCamera(create_scene(draw, onset_t=5), models, fixed_view=False)
+    camera = SimulatedCamera(create_scene(draw, onset_t=5), models)
     assert camera.wait_for_alarm(20, hazard="smoke")
 
 
 def test_changed_region_does_not_get_the_semantic_score_of_a_poster_beside_it():
-    def render(t):
-        image = render_plume(t)
-        image[150:200, 275:320] = SMOKE_COLOR
-        return image
+    def draw(image, t):
+        image[20:100, 320:440] = SMOKE_COLOR
+        if t > 5:
+            for x in 60, 130, 200:
+                draw_flame(image, t, (x, 268), height=240, color=(150, 150, 150))
 
     models = StubModels()
     models.detector.min_size = 10_000
-    assert SimulatedCamera(render, models).wait_for_alarm(16) is None
-    assert models.confirmer.crops
-    assert not any((crop[..., 0] > 200).any() for crop in models.confirmer.crops)
+    camera = SimulatedCamera(create_scene(draw), models)
+    assert camera.wait_for_alarm(16) is None
+    assert {(crop[..., 0] > 200).any() for crop in models.confirmer.crops} == {True, False}

@@ -134,7 +134,7 @@ def test_model_that_fails_to_run_is_a_fault_and_the_alarm_is_on_time(models):
 
 
 def test_plume_that_the_engine_loses_still_alarms(models):
-    camera = SimulatedCamera(create_scene(draw_smoke), models, fixed_view=False)
+    camera = SimulatedCamera(create_scene(draw_smoke), models)
     camera.run_until(2)
     models.detector.min_size = 10_000
     assert camera.wait_for_alarm(5, hazard="smoke")
