@@ -1,7 +1,7 @@
 """Selects the observations of a track that one score covers, and summarizes them."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from statistics import fmean, median
 
 import cv2
@@ -50,7 +50,9 @@ def select_motion_window(sequence: TrackSequence, window_seconds: float) -> Trac
     """
     crops = sequence.crops
     steps = [compute_crop_difference(*pair) for pair in pairwise(crops)]
-    large_step = sorted(steps or [0.0])[len(steps) * 9 // 10]
+    # A step into another window is large even if the object is slow.
+    is_same_window = (np.diff(sequence.windows, axis=0) == 0).all(1)
+    large_step = np.quantile(list(compress(steps, is_same_window)) or [0.0], 0.9, method="higher")
     min_step = min(MAX_REFINEMENT_RATIO * large_step, MAX_REFINEMENT_DIFFERENCE)
     indices = [0]
     for index, step in enumerate(steps, 1):
