@@ -1,7 +1,7 @@
 """Selects the observations of a track that one score covers, and summarizes them."""
 
 from collections.abc import Sequence
-from itertools import compress, pairwise
+from itertools import pairwise
 from statistics import fmean, median
 
 import cv2
@@ -18,11 +18,9 @@ MIN_WINDOW_COUNT = 6
 """A window reaches further back if a low frame rate leaves it fewer observations."""
 MAX_LOOKBACK_SECONDS = 2.1
 """Observations from longer before a verification's start may show an object that has changed."""
-MIN_NEW_DIFFERENCE = 0.4
-"""In gray levels. A crop that differs less from the last new one is a repeat."""
-MAX_REFINEMENT_RATIO, MAX_REFINEMENT_DIFFERENCE = 0.3, 1.6
-"""An encoder refines a repeated frame. So a step is a repeat too if it is under this fraction of
-the track's larger steps, and under this many gray levels."""
+MIN_NEW_DIFFERENCE, MIN_NEW_RATIO = 0.4, 0.15
+"""A crop is a repeat unless it differs by this many gray levels on average, and by this fraction
+of the track's larger steps. An encoder refines a repeated frame, so repeats are not identical."""
 
 
 def get_current_observations(track: Track) -> list[Observation]:
@@ -49,15 +47,11 @@ def select_motion_window(sequence: TrackSequence, window_seconds: float) -> Trac
     A stream that repeats its frames so looks like a slower one, and not like a static object.
     """
     crops = sequence.crops
-    steps = [compute_crop_difference(*pair) for pair in pairwise(crops)]
-    # A step into another window is large even if the object is slow.
-    is_same_window = (np.diff(sequence.windows, axis=0) == 0).all(1)
-    large_step = np.quantile(list(compress(steps, is_same_window)) or [0.0], 0.9, method="higher")
-    min_step = min(MAX_REFINEMENT_RATIO * large_step, MAX_REFINEMENT_DIFFERENCE)
+    steps = sorted(compute_crop_difference(*pair) for pair in pairwise(crops)) or [0.0]
+    min_difference = max(MIN_NEW_DIFFERENCE, MIN_NEW_RATIO * steps[len(steps) * 9 // 10])
     indices = [0]
-    for index, step in enumerate(steps, 1):
-        difference = compute_crop_difference(crops[indices[-1]], crops[index])
-        if step >= min_step and difference >= MIN_NEW_DIFFERENCE:
+    for index in range(1, len(crops)):
+        if compute_crop_difference(crops[indices[-1]], crops[index]) >= min_difference:
             indices.append(index)
     distinct = sequence[np.array(indices)]
     return distinct[select_observations(distinct.times.tolist(), window_seconds)]

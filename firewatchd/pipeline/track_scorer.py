@@ -33,8 +33,8 @@ from firewatchd.pipeline.track_status import TrackFeatures
 
 MAX_REPEAT_SECONDS = 1.5
 """An image that stays the same for longer shows a static object, and not a stuttering stream."""
-RIGID_MOTION_LOGITS, MAX_RIGID_RESIDUALS = (-2.0, -1.0), (0.15, 0.04)
-"""An object is rigid if its crops explain each other this well, at this motion logit."""
+MAX_RIGID_RESIDUAL, MAX_RIGID_MOTION_LOGIT = 0.15, -2.0
+"""An object is rigid if its crops explain each other this well, and its motion logit agrees."""
 RIGID_MARGIN = 1.0
 """How far at least a rigid object's logit stays under the threshold."""
 MIN_VIEW_CONFIDENCE = 0.4
@@ -160,8 +160,10 @@ def _get_best_semantic_logit(track: Track, frame: Frame) -> float:
 
 def _is_rigid(evidence: Evidence, features: Features) -> bool:
     """Whether the window shows one picture again and again, however much that looks like a fire."""
-    max_residual = np.interp(evidence.motion_logit or 0, RIGID_MOTION_LOGITS, MAX_RIGID_RESIDUALS)
-    return bool(features["detail_best_low"] < max_residual)
+    return (
+        features["detail_best_low"] < MAX_RIGID_RESIDUAL
+        and (evidence.motion_logit or 0) < MAX_RIGID_MOTION_LOGIT
+    )
 
 
 def _is_semantic_score_due(track: Track) -> bool:

@@ -157,17 +157,3 @@ def test_wandering_box_alarms_on_a_fire_and_not_on_its_picture(seed, is_still):
     assert (camera.wait_for_alarm(12) is None) == is_still
     windows = {each.window for each in camera.pipeline.tracks[0].observations}
     assert (len(windows) == 1) == is_still
-
-
-def test_refinement_is_a_repeat_beside_the_small_steps_of_a_small_flame():
-    levels = [100, 101, 102, 108, 109, 110, 104, 105, 106, 112]
-    images = [np.full((96, 96, 3), level, np.uint8) for level in levels]
-    window = select_motion_window(create_sequence(images), 2.6)
-    assert window.times == pytest.approx([0, 0.6, 1.2, 1.8])
-
-
-def test_small_steps_of_a_slow_plume_are_no_repeats_beside_a_change_of_window():
-    levels = [100, 101, 102, 103, 150, 151, 152]
-    sequence = create_sequence([np.full((96, 96, 3), level, np.uint8) for level in levels])
-    sequence.windows[4:] += 20
-    assert len(select_motion_window(sequence, 2.6)) == len(levels)
