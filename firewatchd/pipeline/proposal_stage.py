@@ -105,7 +105,7 @@ class ProposalStage:
         """Yields the objects of `hazards` to verify in a full scan, outside masks and `tracks`."""
         scale = frame.resolution_wh * 2
         is_view_needed = self._parameters.view_changes and not any(
-            track.cue is Cue.VIEW_CHANGE for track in tracks
+            track.is_view_change for track in tracks
         )
         if view := self.view_monitor.propose_track(frame, regions, hazards, is_view_needed):
             yield view
@@ -114,7 +114,8 @@ class ProposalStage:
         if not (proposals and FLAME in hazards and self._parameters.saturated_blobs):
             return
         boxes = np.array([proposal.box for proposal in proposals])
-        is_eligible = _find_uncovered(boxes * scale, [t for t in tracks if t.hazard == FLAME])
+        flames = [track for track in tracks if track.hazard == FLAME]
+        is_eligible = _find_uncovered(boxes * scale, flames)
         proposals = list(compress(proposals, is_eligible & ~regions.find_masked(boxes, FLAME)))
         is_admitted = [
             budget.is_available(frame.t) or budget.is_novel(each.box, frame.t, prefiltered.changes)

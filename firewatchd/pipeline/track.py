@@ -120,6 +120,10 @@ class Track:
         return fmean(logits) if logits else None
 
     @property
+    def is_view_change(self) -> bool:
+        return self.cue is Cue.VIEW_CHANGE
+
+    @property
     def description(self) -> str | None:
         """What the semantic verifier saw last."""
         return self.semantic_scores[-1].descriptions[self.hazard] if self.semantic_scores else None

@@ -21,7 +21,7 @@ from firewatchd.pipeline.motion_features import (
 )
 from firewatchd.pipeline.region_filter import RegionFilter
 from firewatchd.pipeline.semantic_verifier import SemanticVerifier
-from firewatchd.pipeline.track import Cue, Track
+from firewatchd.pipeline.track import Track
 from firewatchd.pipeline.track_history import (
     compute_crop_difference,
     get_current_observations,
@@ -104,11 +104,10 @@ class TrainedScorer:
         if len(window) < MIN_OBSERVATION_COUNT:
             return TrackScore(threshold, features)
         motion_features = compute_motion_features(window)
-        is_view = track.cue is Cue.VIEW_CHANGE
         evidence = Evidence(
             hazard=HAZARDS[track.hazard],
             engine=track.engine,
-            confidence=max(features.mean_confidence, MIN_VIEW_CONFIDENCE * is_view),
+            confidence=max(features.mean_confidence, MIN_VIEW_CONFIDENCE * track.is_view_change),
             semantic_logit=None,
             motion_logit=self._compute_motion_logit(track, motion_features),
             is_infrared=track.is_infrared,
@@ -139,11 +138,16 @@ class TrainedScorer:
         if not self._semantic.is_pending(track) and _is_semantic_score_due(track):
             track.start_semantic_request()
             # A changed region gets no context, since it may be a person beside a poster of a fire.
-            is_view = track.cue is Cue.VIEW_CHANGE
-            hazard = None if is_view else track.hazard
+            hazard = None if track.is_view_change else track.hazard
             priority = RESCORE_PRIORITY if track.semantic_scores else priority
             self._semantic.request_score(
-                track, frame, track.box, regions, hazard, priority, has_context=not is_view
+                track,
+                frame,
+                track.box,
+                regions,
+                hazard,
+                priority,
+                has_context=not track.is_view_change,
             )
         if score := self._semantic.take_score(track):
             track.semantic_scores.append(score)

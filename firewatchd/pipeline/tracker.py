@@ -116,7 +116,7 @@ class Tracker:
                 match = TrackMatch(association.box, association.confidence)
                 is_available[association.index] &= association.is_shared
             elif track in inspected:
-                match = _locate_by_cue(track, frame, score_box)
+                match = _locate_undetected(track, frame, score_box)
             if match or track in inspected:
                 track.add_observation(frame, self._camera_offset_xy, match, self._previous_luma)
         for box, confidence, hazard in detections[is_available].iterate_rows():
@@ -217,7 +217,7 @@ def _get_recent_confidence(track: Track) -> float:
     return fmean(each.confidence for each in track.observations[-RECENT_OBSERVATION_COUNT:])
 
 
-def _locate_by_cue(track: Track, frame: Frame, score_box: ScoreBox) -> TrackMatch | None:
+def _locate_undetected(track: Track, frame: Frame, score_box: ScoreBox) -> TrackMatch | None:
     scale = frame.resolution_wh * 2
     if proposal := track.locator and track.locator.locate_region(frame, track.box / scale):
         box = proposal.box * scale
