@@ -137,17 +137,12 @@ class TrainedScorer:
         """Requests and collects the track's scores. Returns False while it waits for its first."""
         if not self._semantic.is_pending(track) and _is_semantic_score_due(track):
             track.start_semantic_request()
-            # A changed region gets no context, since it may be a person beside a poster of a fire.
             hazard = None if track.is_view_change else track.hazard
+            # A changed region may be a person beside a poster of a fire.
+            has_context = not track.is_view_change
             priority = RESCORE_PRIORITY if track.semantic_scores else priority
             self._semantic.request_score(
-                track,
-                frame,
-                track.box,
-                regions,
-                hazard,
-                priority,
-                has_context=not track.is_view_change,
+                track, frame, track.box, regions, hazard, priority, has_context
             )
         if score := self._semantic.take_score(track):
             track.semantic_scores.append(score)

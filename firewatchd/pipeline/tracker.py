@@ -165,8 +165,12 @@ class Tracker:
         self.tracks = [track for track in self.tracks if track in kept]
 
     def store_scan_frame(self, frame: Frame) -> None:
-        """Keeps the luma of a full scan's frame, to seed the tracks that the next scan starts."""
-        self._previous_scan = replace(frame, y=frame.y.copy())
+        """Keeps the luma of a full scan's frame, to seed the tracks that the next scan starts.
+
+        It follows `update_with_detections` on the same frame, whose copy it shares.
+        """
+        luma = frame.y.copy() if self._previous_luma is None else self._previous_luma
+        self._previous_scan = replace(frame, y=luma)
 
     def _start_track(self, frame: Frame, hazard: int, match: TrackMatch) -> Track:
         if not self.tracks:

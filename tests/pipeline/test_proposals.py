@@ -67,9 +67,9 @@ def test_fog_and_solid_object_start_no_track(scene):
     assert run_without_detections(scene, 24) == (None, set())
 
 
-def draw_room_fire(image, t):
+def draw_room_fire(image, t, draw=draw_flame):
     for x in range(40, 480, 100):
-        draw_flame(image, t, (x, 268), height=260)
+        draw(image, t, (x, 268), height=260)
 
 
 def test_fire_over_most_of_image_alarms_without_engine():
@@ -129,14 +129,11 @@ def test_recurring_proposals_are_rate_limited_and_do_not_delay_novel_one():
 
 
 def test_room_full_of_smoke_alarms_though_the_engine_scores_it_low():
-    def draw(image, t):
-        for x in range(40, 480, 100):
-            draw_smoke(image, t, (x, 268), height=260)
-
+    scene = create_scene(lambda image, t: draw_room_fire(image, t, draw_smoke), onset_t=5)
     models = StubModels()
     models.detector.min_size, models.confirmer.logit = 10_000, 3.0
     models.verifier.logit = -4
-    camera = SimulatedCamera(create_scene(draw, onset_t=5), models)
+    camera = SimulatedCamera(scene, models)
     assert camera.wait_for_alarm(20, hazard="smoke")
 
 

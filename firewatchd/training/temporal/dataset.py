@@ -151,9 +151,7 @@ class TrackDataset:
             return Frame.from_bgr(variant(frame.to_bgr()), frame.t) if variant else frame
 
         hazards = (HAZARDS[FLAME],) if engine == "asvm" else HAZARDS
-        settings = DetectionSettings(
-            engine=engine, hazards=hazards, fixed_view=is_fixed_camera(clip)
-        )
+        settings = DetectionSettings(engine=engine, hazards=hazards)
         scanner, end_t = Scanner(self._models, settings), clip.onset_seconds + seconds
         variant_name = variant.__name__ if variant else "color"
         name = f"tracks/{get_unique_stem(clip.path)}-{engine}-{variant_name}"
